@@ -1,0 +1,5 @@
+"""`python -m linkpilot.cli`."""
+
+from linkpilot.cli.main import main
+
+main()

@@ -1,0 +1,34 @@
+"""The entry point: gathers the subcommands, and turns a mistake into one line."""
+
+import pkgutil
+import sys
+from importlib import import_module
+
+import typer
+
+from linkpilot.cli import commands
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Tells a radio controller which rate or beam to use next, and learns from ACK/NACK.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,  # they would print local variables, secrets among them
+        rich_markup_mode=None,  # rich's help takes longer to import than all the rest
+    )
+    app.callback()(lambda: None)
+    for module in pkgutil.iter_modules(commands.__path__):
+        import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def main() -> None:
+    try:
+        build_app()(prog_name="linkpilot")
+    except Exception as error:
+        from linkpilot.api.errors import LinkpilotError
+
+        if not isinstance(error, LinkpilotError | OSError):
+            raise
+        sys.exit(f"error: {error}")

@@ -1,0 +1,1 @@
+"""Stubs generated from the wire contract by `make stubs`."""

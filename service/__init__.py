@@ -1,0 +1,1 @@
+"""The Engine, and the gRPC server around it."""

@@ -1,0 +1,1 @@
+"""Simulated radios that drive linkpilot through its public API."""
