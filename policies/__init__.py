@@ -1,0 +1,1 @@
+"""Objectives, solvers and policies: arrays in, arrays out, no I/O."""
