@@ -1,0 +1,69 @@
+"""Turn the lists, arrays and single numbers that callers give into arrays of one layout."""
+
+import array
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from linkpilot.api.errors import InvalidError
+
+Ids = NDArray[np.uint64]
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+
+_ID, _INT, _FLOAT = np.dtype(np.uint64), np.dtype(np.int64), np.dtype(np.float64)
+NO_IDS: Ids = np.empty(0, _ID)
+NO_INTS: Ints = np.empty(0, _INT)
+NO_FLOATS: Floats = np.empty(0, _FLOAT)
+
+
+def id_column(name: str, values: Any) -> Ids:
+    if type(values) is np.ndarray and values.ndim == 1:
+        if values.dtype is _ID:
+            return values if values.flags.carray else values.copy()
+        if values.dtype.kind in "iu" and len(values) > 16 and values.min() >= 0:
+            return values.astype(_ID)
+        values = values.tolist()
+    elif isinstance(values, int | np.integer):
+        values = [values]
+    try:
+        # numpy would round 1.5, and ids past 2**63 in a list, without a word.
+        return np.frombuffer(array.array("Q", iter(values)), _ID)
+    except (TypeError, OverflowError):
+        raise InvalidError(f"{name} must be whole numbers from 0 to 2**64 - 1") from None
+
+
+def int_column(name: str, values: ArrayLike | None, rows: int) -> Ints:
+    """A value that is not a whole number becomes -1, so that its row alone is refused."""
+    if values is None:
+        return NO_INTS
+    column = _numbers(name, values, rows)
+    if column.dtype is _INT and column.flags.carray:
+        return column
+    if column.dtype.kind == "f":
+        column = np.where((column == np.rint(column)) & (np.abs(column) < 2.0**62), column, -1)
+    return column.astype(_INT)
+
+
+def float_column(name: str, values: ArrayLike | None, rows: int) -> Floats:
+    if values is None:
+        return NO_FLOATS
+    column = _numbers(name, values, rows)
+    return column if column.dtype is _FLOAT and column.flags.carray else column.astype(_FLOAT)
+
+
+def _numbers(name: str, values: ArrayLike, rows: int) -> NDArray[Any]:
+    try:
+        column = np.asarray(values)
+    except ValueError:
+        raise InvalidError(f"{name} must be one column of numbers") from None
+    if column.dtype.kind not in "iufb":
+        raise InvalidError(f"{name} must hold numbers, not {column.dtype.name} values")
+    if column.shape == (rows,):
+        return column
+    if column.ndim == 0:
+        return column.repeat(rows)
+    if column.ndim > 1:
+        raise InvalidError(f"{name} must be one column, not of shape {column.shape}")
+    raise InvalidError(f"{name} has {len(column)} rows but link has {rows}")

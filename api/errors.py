@@ -1,0 +1,48 @@
+"""Exceptions. An Engine and a Client raise the same ones for the same cause."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class LinkpilotError(Exception):
+    """The base of every error that linkpilot raises on purpose. Its message names the cause."""
+
+
+class InvalidError(LinkpilotError, ValueError):
+    """The request or file is malformed. Nothing changed."""
+
+
+class NotFoundError(LinkpilotError, LookupError):
+    """There is no such profile or link."""
+
+
+class ConflictError(LinkpilotError):
+    """The request contradicts what exists, such as other arms under a profile's name."""
+
+
+class LimitError(LinkpilotError):
+    """A stated limit would be passed. Nothing changed."""
+
+
+class AccessError(LinkpilotError):
+    """The credential is missing, wrong, or not good for this call."""
+
+
+class UnavailableError(LinkpilotError):
+    """The server, or the store behind it, cannot serve this now. A retry is safe."""
+
+
+class DeadlineError(UnavailableError, TimeoutError):
+    """No reply came in time. The request may or may not have been applied."""
+
+
+class RejectedRowsWarning(UserWarning):
+    """Some rows of a step were refused; `Decisions.rejected` lists them."""
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the nearest choice, or else a short list."""
+    known = sorted(choices)
+    if nearest := difflib.get_close_matches(word[:100].lower(), known, n=1):
+        return f"; did you mean {nearest[0]!r}?"
+    return f"; choose from {', '.join(known)}" if 0 < len(known) <= 12 else ""
