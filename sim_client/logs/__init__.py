@@ -1,0 +1,1 @@
+"""Measured logs: reading them, and modelling the channel that they saw."""
