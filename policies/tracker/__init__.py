@@ -1,0 +1,18 @@
+"""The policy for moving channels: estimate the SNR that all rates share, and price outages.
+
+`bank` holds the filters, `learning` feeds them, `choosing` picks arms, `price` keeps the target,
+and `tuning` names every fitted constant.
+"""
+
+from typing import Any
+
+from linkpilot.policies.interface import Policy, Problem
+from linkpilot.policies.tracker.policy import Tracker
+
+
+def build(problem: Problem) -> Policy[Any]:
+    if problem.objective != "goodput":
+        raise ValueError(f"the tracker's objective is goodput, not {problem.objective}")
+    if problem.beams > 1:
+        raise ValueError("the tracker follows one beam")
+    return Tracker(problem)

@@ -1,0 +1,121 @@
+"""A link's sense of time, whatever the caller's clock and habits.
+
+A round is one visit by the caller with feedback. The link learns how long rounds last, how many
+transmissions they hold, and, where outcomes carry no time, how late they are.
+"""
+
+import numpy as np
+
+from linkpilot.policies.jit import inlined
+from linkpilot.policies.tracker.lanes import Row
+
+CLOCK_FIELDS = [
+    ("skew_s", np.float64),  # the link's time is the cell's plus this
+    ("bank_s", np.float64),  # the moment that the bank describes
+    ("round_at_s", np.float64),
+    ("marker_at_s", np.float64),
+    ("advised_lately", np.uint64),  # a bit per arm, modulo 64
+    ("advised_earlier", np.uint64),
+    ("round_s", np.float32),
+    ("sent_per_round", np.float32),
+    ("advised_per_round", np.float32),
+    ("sent_in_round", np.float32),
+    ("advised_in_round", np.float32),
+    ("delay_s", np.float32),  # of outcomes that carry no time
+    ("marker", np.int16),  # an advised arm whose first outcome will show the delay
+    ("rounds", np.int16),  # stops at _ROUNDS_REMEMBERED
+    ("untimed", np.bool_),
+]
+
+# A clock that stands still, or a simulator that outruns the wall clock, still ages its links.
+_NOMINAL_SLOT_S = 0.0005
+_SHORTEST_SLOT_S = 0.0004
+_ROUNDS_REMEMBERED = 16
+_LONGEST_ROUND = 4.0  # times the usual one: anything longer is a pause in traffic
+_MARKER_PATIENCE_S = 0.02
+_DELAY_GAIN = 0.25
+_NO_MARKER = -1
+
+
+@inlined
+def start_clock(link: Row, now_s: float) -> None:
+    link.bank_s = link.round_at_s = link.marker_at_s = now_s
+    link.round_s = _NOMINAL_SLOT_S
+    link.sent_per_round = link.advised_per_round = 1
+    link.marker = _NO_MARKER
+
+
+@inlined
+def time_of_outcome(link: Row, arm: int, count: float, time_s: float, now_s: float) -> float:
+    """Count transmissions into their round, and return the middle of when they were sent."""
+    link.untimed = time_s >= now_s
+    if link.advised_in_round > 0 or now_s + link.skew_s > link.round_at_s:
+        _open_round(link, count, now_s)
+    link.sent_in_round += count
+    if not link.untimed:
+        return float(time_s + link.skew_s)
+    if arm == link.marker:
+        waited_s = link.round_at_s - link.marker_at_s
+        link.delay_s += (waited_s - link.delay_s) * (_DELAY_GAIN if link.delay_s > 0 else 1.0)
+        link.marker = _NO_MARKER
+    return time_of_report(link, now_s, now_s)
+
+
+@inlined
+def time_of_report(link: Row, time_s: float, now_s: float) -> float:
+    """A report without a time is taken to be as late as outcomes without one."""
+    late_s = 0.0
+    if link.untimed and time_s >= now_s:
+        late_s = max(link.delay_s - held_s(link) / 2, 0.0)
+    return float(time_s + link.skew_s - late_s)
+
+
+@inlined
+def _open_round(link: Row, count: float, now_s: float) -> None:
+    elapsed_s = now_s + link.skew_s - link.round_at_s
+    if link.untimed and elapsed_s < _SHORTEST_SLOT_S:
+        nominal_s = _NOMINAL_SLOT_S * max(count, link.sent_in_round)
+        link.skew_s += nominal_s - elapsed_s
+        elapsed_s = nominal_s
+    link.round_at_s = now_s + link.skew_s
+    link.rounds = min(link.rounds + 1, _ROUNDS_REMEMBERED)
+    gain = 1 / link.rounds
+    if link.rounds > 1:
+        elapsed_s = min(elapsed_s, _LONGEST_ROUND * max(link.round_s, _NOMINAL_SLOT_S))
+    link.round_s += gain * (elapsed_s - link.round_s)
+    link.sent_per_round += gain * (max(link.sent_in_round, count) - link.sent_per_round)
+    link.advised_per_round += gain * (max(link.advised_in_round, 1) - link.advised_per_round)
+    link.sent_in_round = link.advised_in_round = 0
+
+
+@inlined
+def note_advice(link: Row, arm: int, now_s: float) -> None:
+    """Mark an arm that is not already in flight: its first outcome will answer this advice."""
+    link.advised_in_round += 1
+    if not link.untimed and link.rounds > 0:
+        return
+    bit = np.uint64(1) << np.uint64(arm & 63)
+    link_s = now_s + link.skew_s
+    if link_s - link.marker_at_s > 2 * link.delay_s + _MARKER_PATIENCE_S and link.rounds > 0:
+        link.advised_earlier, link.advised_lately = link.advised_lately, 0
+        link.marker, link.marker_at_s = _NO_MARKER, link_s
+    if link.marker == _NO_MARKER and not (link.advised_lately | link.advised_earlier) & bit:
+        link.marker, link.marker_at_s = arm, link_s
+    link.advised_lately |= bit
+
+
+@inlined
+def slot_s(link: Row) -> float:
+    """The usual time from one transmission to the next."""
+    return float(link.round_s / link.sent_per_round)
+
+
+@inlined
+def held_s(link: Row) -> float:
+    """The usual time from a round's first transmission to its last."""
+    return float(link.round_s - slot_s(link))
+
+
+@inlined
+def uses_per_advice(link: Row) -> float:
+    return float(max(link.sent_per_round / link.advised_per_round, 1.0))

@@ -1,0 +1,76 @@
+"""One link as the tracker sees it."""
+
+import numpy as np
+
+from linkpilot.policies.interface import CHOICE, Blocked, Explanation, Floats, Ints, Records
+from linkpilot.policies.jit import kernel
+from linkpilot.policies.tracker.choosing import advise, outlook, success
+from linkpilot.policies.tracker.clock import uses_per_advice
+from linkpilot.policies.tracker.floor import likely_floor
+from linkpilot.policies.tracker.ladder import health
+from linkpilot.policies.tracker.lanes import total
+from linkpilot.policies.tracker.price import price_and_margin
+from linkpilot.policies.tracker.state import TrackerState, link_at, threshold_db
+
+_DECISIONS_SAMPLED = 200
+_BOUND_DEVIATIONS = 2.0
+_DETAILS = ("snr_db", "snr_deviation_db", "report_bias_db", "unavoidable_loss", "outage_price")
+_SICK = 0.7
+
+
+def explain_link(
+    state: TrackerState, tuning: Records, ladder: Records, blocked: Blocked, now_s: float
+) -> Explanation:
+    """`state` is a copy of one link, which this uses up."""
+    columns = np.empty((5, len(ladder)))
+    arms = np.empty((_DECISIONS_SAMPLED, 1), np.int64)
+    choices = np.zeros(1, CHOICE)
+    values = _describe(*state, tuning, ladder, blocked, now_s, columns, choices, arms)
+    estimates, lower, upper, healths, thresholds_db = columns
+    details = dict(zip(_DETAILS, values, strict=True))
+    if state.links["reports"][0] == 0:
+        del details["report_bias_db"]
+    sick = np.flatnonzero(healths < _SICK).tolist()
+    return Explanation(
+        counts=state.rungs["tried"][0, ladder["rung_of_arm"]].astype(np.float64),
+        estimates=estimates,
+        lower=lower,
+        upper=upper,
+        mixture=np.bincount(arms[:, 0], minlength=len(ladder)) / len(arms),
+        details=details,
+        arm_details={"health": healths, "threshold_db": thresholds_db},
+        notes=(f"arms {sick} fail more often than the SNR explains",) if sick else (),
+    )
+
+
+@kernel
+def _describe(
+    links: Records,
+    rungs: Records,
+    groups: Records,
+    tuning: Records,
+    ladder: Records,
+    blocked: Blocked,
+    now_s: float,
+    columns: Floats,
+    choices: Records,
+    arms: Ints,
+) -> tuple[float, ...]:
+    link = link_at(links, rungs, groups, tuning, ladder, blocked, 0)
+    own = link.own
+    ahead_s = max(now_s + own.skew_s - own.bank_s, 0.0)
+    for column, optimism in enumerate((0.0, -_BOUND_DEVIATIONS, _BOUND_DEVIATIONS)):
+        view = outlook(link, ahead_s, optimism, 0.0)
+        for rung in range(len(ladder)):
+            arm, share = ladder[rung].arm, health(link.rungs[rung], link.tuning)
+            columns[column, arm] = min(share * success(link, view, rung), 1.0)
+            columns[3, arm], columns[4, arm] = share, threshold_db(link, rung)
+    seen = view.seen
+    snr_db = total(own.weight * (seen.level + seen.fade))
+    apart_db = seen.level + seen.fade - snr_db
+    variance = seen.level_variance + 2 * seen.covariance + seen.fade_variance + apart_db * apart_db
+    price, _ = price_and_margin(own, link.tuning, link.tuning.top_rate, uses_per_advice(own))
+    for turn in range(len(arms)):
+        advise(link, choices[0], arms[turn], 1, now_s)
+    deviation_db = max(total(own.weight * variance), 0.0) ** 0.5
+    return snr_db, deviation_db, total(own.weight * own.bias), likely_floor(own, link.tuning), price

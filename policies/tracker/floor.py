@@ -1,0 +1,57 @@
+"""Loss that no rate avoids, and whether it excuses a link from its target.
+
+The bank alone cannot tell such loss from brief, deep dips that a slower rate would survive. So
+before it is excused, a few transmissions audit it on the safest arm. On a contended medium
+collisions are expected, and the bank's word is taken.
+"""
+
+import math
+
+import numpy as np
+
+from linkpilot.policies.jit import inlined
+from linkpilot.policies.tracker.lanes import Row, total
+
+FLOOR_FIELDS = [("audited", np.float32), ("audit_losses", np.float32), ("since_audit", np.float32)]
+
+# Shares of the target. A floor this near it leaves no room to find the right rate.
+_EXCUSED_FROM, _EXCUSED_FULLY = 0.8, 1.0
+_AUDIT_MEMORY_LOSSES = 30.0
+
+
+@inlined
+def likely_floor(link: Row, tuning: Row) -> float:
+    floor = total(link.weight * link.floor)
+    if tuning.contended:
+        return floor
+    upper = (link.audit_losses + math.sqrt(link.audit_losses) + tuning.audit_trust) / (
+        link.audited + 1
+    )
+    return float(min(floor, upper))
+
+
+@inlined
+def excused_share(link: Row, tuning: Row) -> float:
+    """The share of transmissions that may be lost without counting against the target."""
+    floor = likely_floor(link, tuning)
+    excused = (floor / tuning.max_outage - _EXCUSED_FROM) / (_EXCUSED_FULLY - _EXCUSED_FROM)
+    return float(floor * min(max(excused, 0.0), 1.0))
+
+
+@inlined
+def record_audit(link: Row, tuning: Row, count: float, nacks: float) -> None:
+    kept = 1 / (1 + count * tuning.max_outage / _AUDIT_MEMORY_LOSSES)
+    link.audited = link.audited * kept + count
+    link.audit_losses = max(link.audit_losses * kept, 1e-9) + nacks
+
+
+@inlined
+def is_audit_due(link: Row, tuning: Row, count: float) -> bool:
+    """Audits thin out as they add up."""
+    if tuning.contended or total(link.weight * link.floor) < _EXCUSED_FROM * tuning.max_outage:
+        return False
+    link.since_audit += 1
+    if link.since_audit < tuning.audit_gap * (1 + link.audited * tuning.max_outage):
+        return False
+    link.since_audit = 0
+    return True

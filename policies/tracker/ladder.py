@@ -1,0 +1,91 @@
+"""The arms in order of threshold, and what a link has learnt of each that the table does not say.
+
+A rung is an arm's place in that order. Each rung has an offset to its threshold and a health: the
+share of expected ACKs that it delivers. Each group of rungs has an offset with a variance, because
+how a width or a stream count fares at a given SNR is known only roughly.
+"""
+
+import numpy as np
+
+from linkpilot.policies.interface import Problem, Records
+from linkpilot.policies.jit import inlined
+from linkpilot.policies.tracker.bank import Surprise
+from linkpilot.policies.tracker.lanes import Row
+
+RUNG = np.dtype(
+    [
+        ("rate", np.float64),
+        ("threshold_db", np.float64),
+        ("arm", np.int32),
+        ("group", np.int32),
+        ("group_end", np.int32),  # the next group's first rung
+        ("rung_of_arm", np.int32),  # of the arm whose number is this row's
+    ],
+    align=True,
+)
+RUNG_STATE = np.dtype([(name, np.float32) for name in ("offset_db", "tried", "due", "missing")])
+GROUP_STATE = np.dtype([("offset_db", np.float32), ("variance", np.float32)])
+
+_MAX_OFFSET_DB = 6.0
+_MAX_GROUP_OFFSET_DB = 60.0
+_LEAST_HEALTH = 0.02
+_FORGOTTEN = 1e-6
+
+
+def build_rungs(problem: Problem) -> Records:
+    if problem.thresholds_db is None:
+        raise ValueError("the tracker needs thresholds_db: the SNR at which each rate loses half")
+    labels = np.zeros(len(problem.rates)) if problem.groups is None else problem.groups
+    groups = np.unique(labels, return_inverse=True)[1]
+    order = np.lexsort((-problem.rates, problem.thresholds_db, groups))
+    rungs = np.zeros(len(order), RUNG)
+    rungs["arm"], rungs["rung_of_arm"] = order, np.argsort(order)
+    rungs["rate"], rungs["threshold_db"] = problem.rates[order], problem.thresholds_db[order]
+    rungs["group"] = groups[order]
+    rungs["group_end"] = np.searchsorted(rungs["group"], rungs["group"], side="right")
+    return rungs
+
+
+@inlined
+def health(own: Row, tuning: Row) -> float:
+    """Small shortfalls are noise, or the bank's to explain, so they are played down."""
+    short = max(own.missing, 0.0) / (own.due + tuning.health_prior)
+    believed = short * short / (short * short + tuning.health_doubt**2)
+    return float(max(1 - short * believed * (1 + tuning.health_doubt**2), _LEAST_HEALTH))
+
+
+@inlined
+def learn_rung(
+    own: Row, tuning: Row, count: float, lost: float, chance: float, pull: float
+) -> None:
+    """`chance` is that of an ACK had the rung been healthy, and `pull` the surprise's gradient."""
+    kept = tuning.health_memory / (tuning.health_memory + count)
+    own.due = own.due * kept + count * chance
+    own.missing = own.missing * kept + count * (chance - 1 + lost)
+    offset_db = own.offset_db - tuning.rung_gain * pull
+    own.offset_db = min(max(offset_db, -_MAX_OFFSET_DB), _MAX_OFFSET_DB)
+
+
+@inlined
+def learn_group(group: Row, surprise: Surprise) -> None:
+    offset_db = group.offset_db - group.variance * surprise.gradient
+    group.offset_db = min(max(offset_db, -_MAX_GROUP_OFFSET_DB), _MAX_GROUP_OFFSET_DB)
+    group.variance *= min(max(1 + group.variance * surprise.curvature, 0.1), 2.0)
+
+
+@inlined
+def forget_rung(own: Row, tuning: Row, wear: float) -> None:
+    kept = 1 / (1 + wear * tuning.health_decay)
+    own.due, own.missing, own.tried = own.due * kept, own.missing * kept, own.tried * kept
+    own.offset_db /= 1 + wear * tuning.rung_decay
+    if own.tried < _FORGOTTEN:
+        own.tried = own.due = own.missing = 0
+    if abs(own.offset_db) < _FORGOTTEN:
+        own.offset_db = 0
+
+
+@inlined
+def forget_group(group: Row, tuning: Row, wear: float) -> None:
+    kept = 1 / (1 + wear * tuning.group_decay)
+    group.offset_db = group.offset_db * kept if abs(group.offset_db) > _FORGOTTEN else 0
+    group.variance += (1 - kept * kept) * (tuning.group_variance - group.variance)

@@ -1,0 +1,108 @@
+"""The tracker for one beam: loops over rows around `learning` and `choosing`."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linkpilot.policies.interface import Blocked, Explanation, Ints, Policy, Problem, Records
+from linkpilot.policies.jit import kernel
+from linkpilot.policies.tracker.choosing import advise
+from linkpilot.policies.tracker.explaining import explain_link
+from linkpilot.policies.tracker.ladder import GROUP_STATE, RUNG_STATE, build_rungs
+from linkpilot.policies.tracker.lanes import with_lanes
+from linkpilot.policies.tracker.learning import learn_outcome, learn_report, start_link
+from linkpilot.policies.tracker.state import LINK, TrackerState, link_at
+from linkpilot.policies.tracker.tuning import build_tuning, fitted_constants
+
+
+class Tracker(Policy[TrackerState]):
+    """Draws no random numbers: probes and schedules follow counters."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self.ladder = build_rungs(problem)
+        self.tuning = build_tuning(problem, self.ladder, fitted_constants(problem.contended))
+
+    def new_state(self, links: int) -> TrackerState:
+        return TrackerState(
+            np.zeros(links, LINK),
+            np.zeros((links, len(self.ladder)), RUNG_STATE),
+            np.zeros((links, self.ladder["group"][-1] + 1), GROUP_STATE),
+        )
+
+    def reset(
+        self, state: TrackerState, slots: Ints, seeds: NDArray[np.uint64], now_s: float
+    ) -> None:
+        for array in state:
+            array.view(np.uint8).reshape(len(array), -1)[slots] = 0
+        _start(state.links, state.groups, self.tuning, slots, now_s)
+
+    def observe(
+        self, state: TrackerState, blocked: Blocked, outcomes: Records, now_s: float
+    ) -> None:
+        _observe(*state, self.tuning, self.ladder, blocked, outcomes, now_s)
+
+    def measure(self, state: TrackerState, measurements: Records, now_s: float) -> None:
+        _measure(state.links, self.tuning, measurements, now_s)
+
+    def choose(
+        self,
+        state: TrackerState,
+        blocked: Blocked,
+        choices: Records,
+        arms: Ints,
+        hold: int,
+        now_s: float,
+    ) -> None:
+        _choose(*state, self.tuning, self.ladder, blocked, choices, arms, hold, now_s)
+
+    def explain(
+        self, state: TrackerState, blocked: Blocked, slot: int, now_s: float
+    ) -> Explanation:
+        copy = TrackerState(*(array[slot : slot + 1].copy() for array in state))
+        return explain_link(copy, self.tuning, self.ladder, blocked[slot : slot + 1], now_s)
+
+
+@kernel
+def _start(links: Records, groups: Records, tuning: Records, slots: Ints, now_s: float) -> None:
+    for slot in slots:
+        start_link(with_lanes(links[slot]), groups[slot], with_lanes(tuning[0]), now_s)
+
+
+@kernel
+def _observe(
+    links: Records,
+    rungs: Records,
+    groups: Records,
+    tuning: Records,
+    ladder: Records,
+    blocked: Blocked,
+    outcomes: Records,
+    now_s: float,
+) -> None:
+    for outcome in outcomes:
+        link = link_at(links, rungs, groups, tuning, ladder, blocked, outcome.slot)
+        learn_outcome(link, outcome, now_s)
+
+
+@kernel
+def _measure(links: Records, tuning: Records, measurements: Records, now_s: float) -> None:
+    for measurement in measurements:
+        learn_report(with_lanes(links[measurement.slot]), with_lanes(tuning[0]), measurement, now_s)
+
+
+@kernel
+def _choose(
+    links: Records,
+    rungs: Records,
+    groups: Records,
+    tuning: Records,
+    ladder: Records,
+    blocked: Blocked,
+    choices: Records,
+    arms: Ints,
+    hold: int,
+    now_s: float,
+) -> None:
+    for row, choice in enumerate(choices):
+        link = link_at(links, rungs, groups, tuning, ladder, blocked, choice.slot)
+        advise(link, choice, arms[row], hold, now_s)

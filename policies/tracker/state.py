@@ -1,0 +1,98 @@
+"""What the tracker remembers of each link, and one link's view of it for kernels."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from linkpilot.policies.interface import Blocked, Records, is_allowed
+from linkpilot.policies.jit import inlined
+from linkpilot.policies.tracker.bank import BANK_FIELDS
+from linkpilot.policies.tracker.clock import CLOCK_FIELDS
+from linkpilot.policies.tracker.evidence import REPORT_FIELDS
+from linkpilot.policies.tracker.floor import FLOOR_FIELDS
+from linkpilot.policies.tracker.lanes import Row, borrowed, with_lanes
+from linkpilot.policies.tracker.price import PRICE_FIELDS
+
+LINK = np.dtype(
+    [
+        *BANK_FIELDS,
+        *CLOCK_FIELDS,
+        *REPORT_FIELDS,
+        *PRICE_FIELDS,
+        *FLOOR_FIELDS,
+        ("curve_variance", np.float32),  # dB²: how shallow this link's error curves are
+        ("since_probe", np.float32),  # transmissions
+        ("since_scout", np.float32),
+        ("since_nack_s", np.float32),
+        ("wear", np.float32),  # ageing that the rungs and groups have yet to get
+        ("steady_rung", np.int16),
+        ("scouts", np.uint16),
+    ],
+    align=True,
+)
+
+
+class TrackerState(NamedTuple):
+    links: Records  # LINK[link]
+    rungs: Records  # RUNG_STATE[link, rung]
+    groups: Records  # GROUP_STATE[link, group]
+
+
+class Link(NamedTuple):
+    """One link's state beside what all links share."""
+
+    own: Row
+    rungs: Records
+    groups: Records
+    tuning: Row
+    ladder: Records
+    blocked: Blocked
+    slot: int
+
+
+@inlined
+def link_at(
+    links: Records,
+    rungs: Records,
+    groups: Records,
+    tuning: Records,
+    ladder: Records,
+    blocked: Blocked,
+    slot: int,
+) -> Link:
+    return Link(
+        with_lanes(links[slot]),
+        borrowed(rungs)[slot],
+        borrowed(groups)[slot],
+        with_lanes(tuning[0]),
+        borrowed(ladder),
+        borrowed(blocked),
+        slot,
+    )
+
+
+@inlined
+def allows(link: Link, rung: int) -> bool:
+    return is_allowed(link.blocked, link.slot, link.ladder[rung].arm)
+
+
+@inlined
+def threshold_db(link: Link, rung: int) -> float:
+    """The table's threshold with this link's corrections."""
+    nominal = link.ladder[rung]
+    group = link.groups[nominal.group]
+    return float(nominal.threshold_db + link.rungs[rung].offset_db + group.offset_db)
+
+
+@inlined
+def safest_rung(link: Link) -> int:
+    """The allowed rung of lowest threshold."""
+    safest, first = -1, 0
+    while first < len(link.ladder):
+        rung, end = first, link.ladder[first].group_end
+        while rung < end and not allows(link, rung):
+            rung += 1
+        if rung < end and (safest < 0 or threshold_db(link, rung) < threshold_db(link, safest)):
+            safest = rung
+        first = end
+    return safest

@@ -1,0 +1,140 @@
+"""The tracker's constants. `benchmarks/fit_tracker.py` fits them, and writes `tuning.json`."""
+
+import json
+import math
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+
+import numpy as np
+
+from linkpilot.policies.interface import Floats, Problem, Records
+from linkpilot.policies.tracker.lanes import LANES_FIELD
+
+Constants = Mapping[str, Floats]
+
+PER_FILTER = {
+    "prior": "weight before any evidence",
+    "drift": "of the level, in dB² a second",
+    "fade_db": "the fade's deviation",
+    "fade_hz": "one over the fade's memory",
+    "smoothness": "0 is a first-order fade, 1 a critically damped second-order one",
+    "skew": "per dB; 0.115 makes the fade an amplitude",
+    "jump_hz": "jumps a second",
+    "level_jump": "a jump's variance in the level, dB²",
+    "fade_jump": "in the fade",
+    "bias_jump": "in the reports' bias",
+    "bias_drift": "dB² a second",
+    "floor": "loss that no rate avoids, at first",
+    "floor_gain": "how fast that is learnt",
+    "curve_variance": "dB² added to the link's own, for fading too quick to follow",
+    "report_noise": "dB² added to the link's own",
+    "report_outliers": "likelihood of a report that has nothing to do with the SNR",
+    "boldness": "this filter's share of any optimism",
+    "curiosity": "how much the fade's uncertainty counts towards optimism, beside the level's",
+    "jump_variance_hz": "dB² a second that a decision adds for jumps",
+}
+
+SHARED = {
+    "first_deviation_db": "of a new link's level",
+    "bias_db": "deviation of a new link's report bias",
+    "first_curve_variance": "dB²",
+    "curve_gain": "how fast a link's curve variance is learnt",
+    "first_report_noise": "dB²",
+    "report_gain": "how fast report noise is learnt",
+    "early_report_gain": "and how much faster at first",
+    "report_window": "share of the time between reports in which a jump may have gone unseen",
+    "least_window_s": "time in which a jump may have happened, when none has passed",
+    "unseen_rise": "share of the time since a NACK in which a jump upward may have gone unseen",
+    "mixing": "weight that goes back to the prior at each update",
+    "mixing_hz": "and each second",
+    "most_mixing": "and at most",
+    "floor_kept": "share of its first floor that a filter keeps",
+    "reach_below_db": "how far the level may leave the ladder",
+    "reach_above_db": "the same",
+    "count_sharing": "correlation between the transmissions of one row of counts",
+    "aggregate_sharing": "between the parts of one frame",
+    "count_blur": "softens the edges of counts' evidence",
+    "count_spread": "and more so by this share of the SNR's variance while they were sent",
+    "wear_per_s": "what is known of rungs ages by 1 for each outcome, and by this each second",
+    "health_prior": "ACKs that every rung is credited with",
+    "health_doubt": "a shortfall of this share is half believed",
+    "health_memory": "a rung's own outcomes",
+    "health_decay": "per unit of wear",
+    "rung_gain": "dB²: how fast a rung's offset is learnt",
+    "rung_decay": "per unit of wear",
+    "group_variance": "dB²: of a group's offset, with nothing known",
+    "group_decay": "per unit of wear",
+    "group_optimism": "beside that about the level",
+    "steepness": "of the curve that decisions use",
+    "lightness": "of its tails",
+    "optimism": "of the steady arm, in deviations",
+    "probe_optimism": "of a probe",
+    "probe_price": "share of the price that a probe pays",
+    "probe_gap": "transmissions from one probe to the next",
+    "probe_pace": "an arm held for n counts as n to this power",
+    "scout_gap": "decisions from one scout to the next",
+    "audit_gap": "decisions between the first audits",
+    "audit_trust": "losses that the audit is credited with",
+    "hold_reach": "share of a holding time that the forecast reaches into",
+    "hold_tempering": "how much a held arm's optimism shrinks",
+    "price": "at no debt, in units of the usual rate",
+    "top_rate_share": "share of the fastest rate that is added to that unit",
+    "rate_memory": "transmissions that the usual rate is averaged over",
+    "aim": "share of the target at which debt neither grows nor shrinks",
+    "debt_scale": "debt that multiplies a new link's price by e",
+    "debt_scale_growth": "added to that, times the root of the losses allowed so far",
+    "settling": "how fast the slow part of the price takes over from the debt",
+    "settled_range": "bounds its logarithm",
+    "slack": "debt beyond which the guard acts",
+    "slack_share": "added to that, as a share of the losses allowed so far",
+    "guard_price": "added to the price's logarithm for each loss beyond the slack",
+    "guard_db": "and to every threshold",
+    "burstiness": "how much of that is eased when advice is held",
+}
+
+_FROM_PROBLEM = ("max_outage", "lowest_db", "highest_db", "top_rate")
+TUNING = np.dtype(
+    [
+        *((name, LANES_FIELD) for name in (*PER_FILTER, "inverse_skew")),
+        *((name, np.float64) for name in (*SHARED, *_FROM_PROBLEM)),
+        ("contended", np.bool_),
+    ],
+    align=True,
+)
+
+# Shared constants are fitted at these two targets, and follow a power law between and beyond.
+FITTED_TARGETS = (0.1, 0.01)
+_EXTRAPOLATION = (-0.3, 1.3)
+
+
+@cache
+def fitted_constants(contended: bool) -> Constants:
+    document = json.loads(files(__package__).joinpath("tuning.json").read_text(encoding="utf-8"))
+    chosen = document["contended" if contended else "scheduled"]
+    return {name: np.array(values, np.float64) for name, values in chosen.items()}
+
+
+def build_tuning(problem: Problem, ladder: Records, constants: Constants) -> Records:
+    """One TUNING record, for this problem's target."""
+    tuning = np.zeros(1, TUNING)
+    for name in PER_FILTER:
+        tuning[name] = constants[name]
+    tuning["prior"] /= tuning["prior"].sum()
+    tuning["inverse_skew"] = 1 / tuning["skew"]
+    loose, strict = FITTED_TARGETS
+    strictness = math.log(problem.max_outage / loose) / math.log(strict / loose)
+    bounded = min(max(strictness, _EXTRAPOLATION[0]), _EXTRAPOLATION[1])
+    for name in SHARED:
+        at_loose, at_strict = constants[name]
+        tuning[name] = at_loose * (at_strict / at_loose) ** bounded
+    # These two are a budget of losses, so they go on scaling with the target.
+    for name in ("price", "scout_gap"):
+        tuning[name] *= (loose / strict) ** (strictness - bounded)
+    if ladder["group"][-1] == 0:
+        tuning["group_variance"] = 0  # one group's offset is the level
+    tuning["max_outage"], tuning["contended"] = problem.max_outage, problem.contended
+    tuning["lowest_db"] = ladder["threshold_db"].min()
+    tuning["highest_db"] = ladder["threshold_db"].max()
+    tuning["top_rate"] = ladder["rate"].max()
+    return tuning
