@@ -17,9 +17,17 @@ STEEP_DB = 1.1
 SHALLOW_DB = 2.3
 
 
+_LOGITS_PER_WIDTH = float(np.log(81))  # from 10% to 90%
+
+
 def logistic_scale_db(width_db: float) -> float:
     """The scale of a logistic curve that goes from 10% to 90% within `width_db`."""
-    return width_db / float(np.log(81))
+    return width_db / _LOGITS_PER_WIDTH
+
+
+def curve(margin_db: Floats, width_db: Floats | float) -> Floats:
+    """The chance of an ACK at this many dB above an arm's threshold."""
+    return 0.5 + 0.5 * np.tanh(margin_db * (0.5 * _LOGITS_PER_WIDTH / width_db))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,8 +54,7 @@ class Radio:
     def success(self, snr_db: ArrayLike) -> Floats:
         """The chance of an ACK, as [..., arm]. A transmission succeeds if a uniform is below it."""
         margin_db = np.asarray(snr_db, np.float64)[..., None] - self.thresholds_db
-        curve = 0.5 + 0.5 * np.tanh(margin_db * (0.5 / logistic_scale_db(self.width_db)))
-        return (1 - self.collision_chance) * curve
+        return (1 - self.collision_chance) * curve(margin_db, self.width_db)
 
     def reports_db(self, snr_db: Floats, period_slots: int, rng: Generator) -> Floats:
         """What the receiver reports of snr_db[slot, ...]: NaN but in every `period_slots`-th."""

@@ -1,21 +1,29 @@
-"""A whole log as arrays on a grid of slots."""
+"""From a log's rows to the channel at any moment: SNR, or each rate's chance of an ACK."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.ndimage import gaussian_filter1d
 
-from linkpilot.api import get_preset
-from linkpilot.api.columns import Floats, Ints
+from linkpilot.api import InvalidError, get_preset
+from linkpilot.api.columns import Floats
 from linkpilot.sim_client.channels.snr import SLOT_S
+from linkpilot.sim_client.logs.columns import Hints
+from linkpilot.sim_client.logs.log import open_log
+
+WIDE_WINDOWS = 10
+_CELLS_PER_WINDOW = 8
 
 
-def cqi_to_snr_db(cqi: Ints, edges_db: Floats) -> Floats:
+def cqi_to_snr_db(cqi: ArrayLike, edges_db: ArrayLike) -> Floats:
     """The middle of each CQI's interval; the open ones at either end get the usual width."""
-    step_db = np.diff(edges_db).mean()
-    bounds_db = np.concatenate([[edges_db[0] - step_db], edges_db, [edges_db[-1] + step_db]])
-    return np.asarray((bounds_db[cqi] + bounds_db[cqi + 1]) / 2)
+    edges = np.asarray(edges_db, np.float64)
+    step_db = np.diff(edges).mean()
+    bounds_db = np.concatenate([[edges[0] - step_db], edges, [edges[-1] + step_db]])
+    middles_db = (bounds_db[:-1] + bounds_db[1:]) / 2
+    return np.asarray(np.interp(np.asarray(cqi, np.float64), range(len(middles_db)), middles_db))
 
 
 @dataclass(frozen=True)
@@ -34,14 +42,14 @@ class SnrTrace:
 
 
 def read_snr_trace(path: Path) -> SnrTrace:
-    """Read a log of SNR, or of CQI from LTE's table."""
-    table = pd.read_csv(path).dropna()
-    if "cqi" in table:
-        edges_db = np.array(get_preset("lte").cqi_edges_db)
-        snr_db = cqi_to_snr_db(table["cqi"].to_numpy(np.int64), edges_db)
-    else:
-        snr_db = table["snr_db"].to_numpy(np.float64)
-    return SnrTrace(table["time_s"].to_numpy(np.float64), snr_db)
+    """Read a whole log of SNR, or of CQI from LTE's table, with its gaps cut out."""
+    with open_log(path) as log:
+        time_s, values = log.between(0, np.inf)
+        if log.facts.signal not in ("snr", "cqi"):
+            raise InvalidError(f"{path.name} is a log of {log.facts.signal}, not of SNR or CQI")
+        if log.facts.signal == "cqi":
+            values = cqi_to_snr_db(values, get_preset("lte").cqi_edges_db)
+        return SnrTrace(time_s.copy(), values[:, 0].copy())
 
 
 @dataclass(frozen=True)
@@ -62,19 +70,30 @@ class PacketTrace:
         Packets count by a bell curve of deviation `window_s`. A rate that was not tried near a
         moment leans on a window ten times as wide, which counts for half a packet.
         """
-        grid_s = np.arange(time_s.min(), time_s.max() + window_s / 4, window_s / 8)
+        cell_s = window_s / _CELLS_PER_WINDOW
+        cells = np.rint((self.time_s - self.time_s[0]) / cell_s).astype(np.int64)
+        grid_s = self.time_s[0] + cell_s * np.arange(cells[-1] + 1)
         columns = []
         for rate in self.rates:
             own = self.rate == rate
-            estimate = np.full(len(grid_s), self.acked[own].mean())
-            for deviation_s in (10 * window_s, window_s):
-                weight = np.exp(-0.5 * ((grid_s[:, None] - self.time_s[own]) / deviation_s) ** 2)
-                estimate = (weight @ self.acked[own] + 0.5 * estimate) / (weight.sum(axis=1) + 0.5)
+            tried = np.bincount(cells, own)
+            acked = np.bincount(cells, own * self.acked)
+            estimate = acked.sum() / tried.sum()
+            for deviation in (WIDE_WINDOWS * _CELLS_PER_WINDOW, _CELLS_PER_WINDOW):
+                estimate = (_near(acked, deviation) + estimate / 2) / (
+                    _near(tried, deviation) + 0.5
+                )
             columns.append(np.interp(time_s, grid_s, estimate))
-        return np.stack(columns, axis=1)
+        return np.stack(columns, axis=-1)
+
+
+def _near(counts: ArrayLike, deviation: int) -> Floats:
+    """Sums under a bell curve whose peak is 1."""
+    smooth = gaussian_filter1d(np.asarray(counts, np.float64), deviation, mode="constant")
+    return np.asarray(smooth * deviation * np.sqrt(2 * np.pi))
 
 
 def read_packet_trace(path: Path) -> PacketTrace:
-    table = pd.read_csv(path).dropna()
-    names = ("time_s", "rate_mbps", "first_try_ack")
-    return PacketTrace(*(table[name].to_numpy(np.float64) for name in names))
+    with open_log(path, Hints(signal="ack")) as log:
+        time_s, values = log.between(0, np.inf)
+        return PacketTrace(time_s.copy(), *values.T.copy())
