@@ -1,0 +1,123 @@
+"""Which arms get the benefit of the doubt.
+
+Optimism about every arm costs a few NACKs for each, again and again: at hundreds of arms, more
+than the outage target allows. But the rates of one beam and group form a ladder that is climbed
+from below, so only the next few rungs are hoped for. This orders exploration and assumes nothing:
+the other arms keep their own estimates, and `plan` probes them in turn.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linkpilot.policies.always_on.memory import count, estimate, modest_estimate, upper_bound
+from linkpilot.policies.always_on.state import Record
+from linkpilot.policies.interface import Floats, Ints, Problem, Records
+from linkpilot.policies.jit import inlined, kernel
+from linkpilot.policies.mixtures import BLOCKED
+
+Barred = NDArray[np.uint64]
+"""One link's row of `Blocked`."""
+
+_WORKS = 0.5  # remembered ACKs
+_FEW_IN_FLIGHT = 2
+_HOLD_THAT_HALVES_OPTIMISM = 48
+
+
+def build_ladders(problem: Problem) -> tuple[Ints, Ints]:
+    """The arms by ladder and rising rate, and where each ladder starts and the last one ends.
+
+    Arms that tie in rate say nothing of each other, so they go on separate ladders.
+    """
+    rates = problem.rates
+    groups = problem.groups if problem.groups is not None else np.zeros(len(rates), np.int64)
+    ladders: dict[tuple[int, int], list[int]] = {}
+    ties: dict[tuple[int, float], int] = {}
+    for arm in np.argsort(rates, kind="stable").tolist():
+        tie = ties[groups[arm], rates[arm]] = ties.get((groups[arm], rates[arm]), -1) + 1
+        ladders.setdefault((groups[arm], tie), []).append(arm)
+    one_beam = np.concatenate(list(ladders.values()))
+    rungs = (np.arange(problem.beams)[:, None] * len(rates) + one_beam).ravel()
+    lengths = [len(ladder) for ladder in ladders.values()] * problem.beams
+    return rungs, np.cumsum([0, *lengths])
+
+
+@inlined
+def is_barred(barred: Barred, arm: int) -> bool:
+    return bool((barred[arm >> 6] >> np.uint64(arm & 63)) & np.uint64(1))
+
+
+@inlined
+def is_swamped(arm: Record) -> bool:
+    """So much feedback is on its way that more optimism would only repeat the same question."""
+    return bool(arm["in_flight"] >= max(_FEW_IN_FLIGHT, count(arm)))
+
+
+@kernel
+def find_leader(
+    link: Record, arms: Records, barred: Barred, rates: Floats, rungs: Ints, starts: Ints
+) -> None:
+    """Set the link's leader and anchor. Before any ACK, both are the lowest allowed rate."""
+    best = -np.inf
+    for ladder in range(len(starts) - 1):
+        lowest = -1
+        for rung in range(starts[ladder], starts[ladder + 1]):
+            arm = rungs[rung]
+            if not is_barred(barred, arm):
+                lowest = arm if lowest < 0 else lowest
+                goodput = rates[arm] * modest_estimate(arms[arm])
+                merit = goodput if goodput > 0 else -rates[arm]
+                if merit > best:
+                    best, link["leader"], link["anchor"] = merit, arm, lowest
+
+
+@kernel
+def write_hopes(
+    link: Record,
+    arms: Records,
+    barred: Barred,
+    rates: Floats,
+    rungs: Ints,
+    starts: Ints,
+    settings: Record,
+    hold: int,
+    hopes: Floats,
+) -> None:
+    """Write the chance of an ACK that each arm is credited with. Call `find_leader` first."""
+    # A held arm costs `hold` transmissions to learn what a few would have taught.
+    optimism = 1 / np.sqrt(1 + 3 * (hold - 1) / _HOLD_THAT_HALVES_OPTIMISM)
+    reach = settings["reach"] if optimism > 0.5 else min(settings["reach"], 2)
+    leading_rate = rates[link["leader"]]
+    for ladder in range(len(starts) - 1):
+        challenger, highest_working = -1, starts[ladder]
+        for rung in range(starts[ladder], starts[ladder + 1]):
+            arm = rungs[rung]
+            if not is_barred(barred, arm):
+                highest_working = rung if arms[arm]["acks"] >= _WORKS else highest_working
+                # However its low rungs did, a ladder may answer the leader with one of its own.
+                if challenger < 0 or rates[challenger] <= leading_rate:
+                    challenger = arm
+        beyond = 0
+        for rung in range(starts[ladder], starts[ladder + 1]):
+            arm = rungs[rung]
+            if is_barred(barred, arm):
+                hopes[arm] = BLOCKED
+                continue
+            beyond += rung > highest_working
+            hopes[arm] = estimate(arms[arm])
+            if (beyond <= reach or arm == challenger) and not is_swamped(arms[arm]):
+                upper = upper_bound(link, arms[arm], settings["ladders"])
+                weight = optimism if count(arms[arm]) >= 1 else 1.0
+                hopes[arm] += weight * (upper - hopes[arm])
+
+
+@kernel
+def write_modest_estimates(arms: Records, barred: Barred, chances: Floats) -> None:
+    for index, arm in enumerate(arms):
+        chances[index] = BLOCKED if is_barred(barred, index) else modest_estimate(arm)
+
+
+@kernel
+def leave_out_barred(barred: Barred, chances: Floats) -> None:
+    for arm in range(len(chances)):
+        if is_barred(barred, arm):
+            chances[arm] = BLOCKED

@@ -1,0 +1,169 @@
+"""Counts that follow a moving channel.
+
+Old outcomes fade with a half-life, which brings abandoned arms back into play. CUSUM tests catch
+what is too sudden for that, and cut every count down to a hint.
+"""
+
+import math
+
+import numpy as np
+
+from linkpilot.policies.always_on.state import Record
+from linkpilot.policies.bernoulli import kl_upper
+from linkpilot.policies.interface import Floats, Records
+from linkpilot.policies.jit import inlined, kernel
+
+_ALARM_NATS = 9.0
+_FALL = 0.25  # the change looked for: this share of ACKs turns into NACKs,
+_RISE = 0.5  # or this share of NACKs into ACKs
+_HINT = 2.0  # outcomes per arm that survive a change
+_AGEINGS_PER_HALF_LIFE = 8
+_GROWTH_PER_PLAN = 1 / 16  # an arm's count may grow by this share before the plan is remade
+_MOST_UNAGED_ROWS = 1024
+_MOST_EXACT_TOTAL = 2.0**23  # float32 stops counting at twice this
+
+
+@inlined
+def count(arm: Record) -> float:
+    return float(arm["acks"] + arm["nacks"])
+
+
+@inlined
+def estimate(arm: Record) -> float:
+    return float(arm["acks"] / count(arm)) if arm["acks"] > 0 else 0.0
+
+
+@inlined
+def modest_estimate(arm: Record) -> float:
+    """As if the next outcome were a NACK, so that a lucky first ACK does not lead."""
+    return float(arm["acks"] / (count(arm) + 1))
+
+
+@kernel
+def upper_bound(link: Record, arm: Record, ladders: int) -> float:
+    """The KL-UCB+ bound: an arm is doubted less the larger its part of all outcomes."""
+    if math.isnan(arm["upper"]):
+        arm["upper"] = 1.0
+        if arm["nacks"] > 0:
+            outcomes = link["remembered"] + link["unaged"]
+            nats = math.log(math.e + outcomes / (ladders * count(arm)))
+            arm["upper"] = kl_upper(estimate(arm), nats / count(arm))
+    return float(arm["upper"])
+
+
+@inlined
+def weighed(outcome: Record) -> tuple[float, float]:
+    """An outcome's ACKs and NACKs as evidence: the parts of one frame count as one trial."""
+    acks, nacks = float(outcome["acks"]), float(outcome["nacks"])
+    return (
+        (acks / (acks + nacks), nacks / (acks + nacks)) if outcome["aggregate"] else (acks, nacks)
+    )
+
+
+@inlined
+def signals_change(link: Record, arm: Record, outcome: Record) -> bool:
+    """Add an outcome to the evidence of a rise or a fall, and say whether either suffices."""
+    acks, nacks = weighed(outcome)
+    known = count(arm)
+    odds = (arm["acks"] + 0.5) / (arm["nacks"] + 0.5)
+    fall, rise = acks * math.log(1 - _FALL), nacks * math.log(1 - _RISE)
+    if nacks > 0:
+        fall += nacks * math.log(1 + _FALL * odds)
+    if acks > 0:
+        rise += acks * math.log(1 + _RISE / odds)
+    # A row can contradict only as much as was known before it.
+    trust = known / (known + acks + nacks)
+    link["fall"] = max(0.0, link["fall"] + trust * fall)
+    arm["rise"] = max(0.0, arm["rise"] + trust * rise)
+    return bool(max(link["fall"], arm["rise"]) > _ALARM_NATS)
+
+
+@kernel
+def restart(link: Record, arms: Records) -> None:
+    """After a change of channel, keep only a hint of what each arm was like."""
+    link["remembered"] = link["unaged"] = link["fall"] = 0.0
+    link["staleness"] = 1.0
+    for arm in arms:
+        _scale(link, arm, _HINT / max(count(arm), _HINT))
+        arm["rise"] = 0.0
+    clear_totals(link, arms)
+
+
+@inlined
+def learn(link: Record, arm: Record, outcome: Record) -> None:
+    acks, nacks = weighed(outcome)
+    transmissions = outcome["acks"] + outcome["nacks"]
+    arm["acks"] += acks
+    arm["nacks"] += nacks
+    arm["upper"] = np.nan
+    arm["total_acks"] += outcome["acks"]
+    arm["total"] += transmissions
+    link["total"] += transmissions
+    link["uncounted"] += transmissions
+    link["unaged"] += acks + nacks
+    link["unaged_rows"] += 1
+    link["staleness"] += (acks + nacks) / (count(arm) * _GROWTH_PER_PLAN)
+
+
+@inlined
+def is_due_to_age(link: Record, half_life: float) -> bool:
+    """Asked before a decision, so that a history sent in one go fades evenly."""
+    return bool(link["unaged"] > min(half_life / _AGEINGS_PER_HALF_LIFE, link["remembered"]))
+
+
+@inlined
+def is_overdue_to_age(link: Record, arm_count: int) -> bool:
+    """For a link that reports and never asks."""
+    return bool(link["unaged_rows"] > _MOST_UNAGED_ROWS + arm_count)
+
+
+@kernel
+def age(link: Record, arms: Records, half_life: float) -> None:
+    kept = 0.5 ** min(link["unaged"] / half_life, 1.0)
+    link["remembered"] = link["unaged"] = link["unaged_rows"] = 0
+    link["staleness"] = 1.0
+    for arm in arms:
+        _scale(link, arm, kept)
+
+
+@inlined
+def _scale(link: Record, arm: Record, factor: float) -> None:
+    # Flushed before they turn subnormal, which is slow.
+    arm["acks"] *= factor if arm["acks"] > 1e-6 else 0.0
+    arm["nacks"] *= factor if arm["nacks"] > 1e-6 else 0.0
+    arm["upper"] = np.nan
+    link["remembered"] += count(arm)
+
+
+@inlined
+def is_due_to_count_regret(link: Record) -> bool:
+    return bool(link["uncounted"] >= min(256.0, link["total"] / 4))
+
+
+@kernel
+def long_run(arms: Records, pulls: Floats, seen: Floats, modest: Floats) -> None:
+    """Write each arm's totals since the last change: its pulls, and two estimates of success."""
+    for index, arm in enumerate(arms):
+        pulls[index] = arm["total"]
+        seen[index] = arm["total_acks"] / max(arm["total"], 1.0)
+        modest[index] = arm["total_acks"] / (arm["total"] + 1.0)
+
+
+@kernel
+def book_regret(link: Record, arms: Records, regret: float) -> float:
+    """Take a new estimate of the regret since the last change, and return what it adds.
+
+    Revising the whole sum, with hindsight, stops early errors from staying in it.
+    """
+    before, link["regret"], link["uncounted"] = float(link["regret"]), regret, 0.0
+    added = float(link["regret"]) - before
+    if link["total"] > _MOST_EXACT_TOTAL:
+        clear_totals(link, arms)
+    return added
+
+
+@kernel
+def clear_totals(link: Record, arms: Records) -> None:
+    link["regret"] = link["total"] = link["uncounted"] = 0.0
+    for arm in arms:
+        arm["total"] = arm["total_acks"] = 0.0

@@ -1,0 +1,82 @@
+"""Keeping `max_outage`, which optimism alone would overspend.
+
+NACKs beyond the target build up a debt, and the debt tightens the target. If even the lowest
+rate misses the target, the link is flagged, and only excess outage counts as debt.
+"""
+
+from linkpilot.policies.always_on.memory import count, estimate
+from linkpilot.policies.always_on.state import Record
+from linkpilot.policies.bernoulli import kl
+from linkpilot.policies.interface import Floats, Records
+from linkpilot.policies.jit import inlined, kernel
+
+_DEEP_DEBT = 50.0  # NACKs, at which the target has tightened to nothing
+_MOST_DEBT = 3.0  # times that; the rest is forgiven, so that repayment is never long
+_DEBT_PER_PLAN = 2.0
+_SHADOW_HALF_LIFE = 3000.0  # outcomes of arms not advised that halve the debt
+# Outcomes of the anchor, times max_outage, that settle whether it keeps the target.
+_FEW_TRIALS, _MANY_TRIALS = 6.0, 20.0
+_PROOF_NATS, _HINT_NATS = 6.0, 1.0
+_LUCK = 4.0  # NACKs added to any other arm, since the best of many estimates flatters
+
+
+@inlined
+def allowed_outage(link: Record, max_outage: float) -> float:
+    return max(float(link["allowed_outage"]), max_outage)
+
+
+@inlined
+def debt_pressure(link: Record, max_outage: float) -> float:
+    """0 with no debt, 1 when it is deep. Large rows move the debt in large steps."""
+    return float(link["debt"] / (_DEEP_DEBT + 2 * max_outage * link["row_size"]))
+
+
+@inlined
+def charge(link: Record, outcome: Record, advised: bool, max_outage: float) -> None:
+    """Book an outcome. What the scheduler chose for itself is not this policy's to repay."""
+    transmissions = outcome["acks"] + outcome["nacks"]
+    if not advised:
+        link["debt"] /= 1 + 0.7 * transmissions / _SHADOW_HALF_LIFE
+        return
+    link["row_size"] += (transmissions - link["row_size"]) / 8
+    overspent = outcome["nacks"] - allowed_outage(link, max_outage) * transmissions
+    most = _MOST_DEBT * _DEEP_DEBT + 2 * link["row_size"]
+    if outcome["aggregate"]:
+        overspent /= max(link["row_size"], transmissions / 4)
+    debt = min(max(link["debt"] + overspent, 0.0), most)
+    link["staleness"] += abs(debt - link["debt"]) / (2 * _DEBT_PER_PLAN)
+    link["debt"] = debt
+
+
+@kernel
+def is_settled(anchor: Record, max_outage: float) -> bool:
+    """Whether more outcomes of the anchor would tell little about the least outage there is."""
+    trials = count(anchor) * max_outage
+    return trials >= _MANY_TRIALS or (
+        trials >= _FEW_TRIALS and _nats(anchor, max_outage) >= _HINT_NATS
+    )
+
+
+@inlined
+def _nats(anchor: Record, max_outage: float) -> float:
+    return count(anchor) * kl(estimate(anchor), 1 - max_outage)
+
+
+@kernel
+def judge_target(link: Record, arms: Records, chances: Floats, max_outage: float) -> None:
+    """Decide whether any allowed arm can keep the target, and if not, what outage to allow."""
+    anchor = arms[link["anchor"]]
+    most_reliable = estimate(anchor)
+    for index, arm in enumerate(arms):
+        if chances[index] > most_reliable:
+            most_reliable = max(most_reliable, arm["acks"] / (count(arm) + _LUCK))
+    least_outage = 1 - most_reliable
+    if least_outage <= max_outage:
+        link["allowed_outage"] = 0.0
+        return
+    if link["allowed_outage"] == 0:
+        if not (is_settled(anchor, max_outage) or _nats(anchor, max_outage) >= _PROOF_NATS):
+            return
+        link["debt"] = min(link["debt"], _DEEP_DEBT / 2)
+    # A near miss may be noise, so the excess is granted by degrees.
+    link["allowed_outage"] = least_outage + min(max_outage, 2 * (least_outage - max_outage))

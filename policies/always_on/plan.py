@@ -1,0 +1,131 @@
+"""Playing a cached mixture: when to remake it, and which arm comes next."""
+
+import numpy as np
+
+from linkpilot.policies.always_on.ladders import Barred, is_barred, is_swamped
+from linkpilot.policies.always_on.memory import age, count, estimate, is_due_to_age
+from linkpilot.policies.always_on.state import Record
+from linkpilot.policies.interface import Blocked, Floats, Records
+from linkpilot.policies.jit import inlined, kernel
+
+_IN_FLIGHT_HALF_LIFE = 64  # decisions; feedback that takes much longer is presumed lost
+_MOST_COUNTED = 60_000
+_DOUBT = 0.1  # an arm credited with this much above its estimate is played to learn about it
+
+
+@inlined
+def plan_key(settings_key: int, blocked: Blocked, slot: int, hold: int) -> int:
+    """A digest of all that a plan depends on besides what the link has learnt."""
+    key = np.uint64(settings_key) + np.uint64(hold)
+    for word in range(blocked.shape[1]):
+        key = (key ^ (key >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15) ^ blocked[slot, word]
+    return key  # type: ignore[return-value]
+
+
+@inlined
+def prepare(
+    link: Record, arms: Records, blocked: Blocked, slot: int, settings: Record, hold: int
+) -> None:
+    """Bring a link up to date before its decisions."""
+    if is_due_to_age(link, settings["half_life"]):
+        age(link, arms[slot], settings["half_life"])
+    key = plan_key(settings["key"], blocked, slot, hold)
+    if key != link["plan_key"]:
+        link["plan_key"], link["staleness"] = key, 1.0
+
+
+@inlined
+def set_part(part: Record, arms: Records, arm: int, share: float, hope: float) -> None:
+    part["arm"], part["share"] = arm, share
+    part["exploring"] = count(arms[arm]) < 1 or hope - estimate(arms[arm]) > _DOUBT
+
+
+@inlined
+def next_part(plans: Records, slot: int, parts: int) -> Record:
+    """Undersampling: credit each part with its share, and charge the richest one decision.
+
+    The published rule repays all history when the mixture moves, in one burst of the risky arm.
+    Credits stay near zero, so the arms interleave.
+    """
+    richest, most = 0, -np.inf
+    for place in range(parts):
+        part = plans[slot, place]
+        part["credit"] += part["share"]
+        if part["share"] > 0 and part["credit"] > most:
+            richest, most = place, part["credit"]
+    plans[slot, richest]["credit"] -= 1
+    return plans[slot, richest]
+
+
+@inlined
+def next_arm(
+    link: Record,
+    arms: Records,
+    plans: Records,
+    blocked: Blocked,
+    rates: Floats,
+    settings: Record,
+    choice: Record,
+) -> int:
+    """Make one decision from the plan, or now and then a probe, and note it as in flight."""
+    slot, arm = choice["slot"], -1
+    link["since_probe"] += 1
+    if link["since_probe"] >= settings["probe_gap"]:
+        link["since_probe"] = 0
+        arm = _next_probe(link, arms[slot], blocked[slot], rates)
+    if arm >= 0:
+        choice["exploring"] = True
+    else:
+        part = next_part(plans, slot, link["parts"])
+        arm = part["arm"]
+        choice["exploring"] |= part["exploring"]
+    _issue(link, arms[slot, arm])
+    link["since_expiry"] += 1
+    if link["since_expiry"] >= _IN_FLIGHT_HALF_LIFE:
+        _expire(link, arms[slot])
+    choice["fallback"] = link["fallback"]
+    return arm
+
+
+@kernel
+def _next_probe(link: Record, arms: Records, barred: Barred, rates: Floats) -> int:
+    """The next arm in turn that would beat the fallback if it had healed; -1 if there is none."""
+    to_beat = rates[link["fallback"]] * estimate(arms[link["fallback"]])
+    if link["remembered"] + link["unaged"] == 0:
+        return -1
+    for step in range(1, len(arms) + 1):
+        arm = (link["probed_arm"] + step) % len(arms)
+        if rates[arm] > to_beat and arm != link["fallback"] and not is_barred(barred, arm):
+            link["probed_arm"] = arm
+            return int(arm)
+    return -1
+
+
+@inlined
+def _issue(link: Record, arm: Record) -> None:
+    was_swamped = is_swamped(arm)
+    arm["in_flight"] += 1
+    arm["unanswered"] = min(arm["unanswered"] + 1, _MOST_COUNTED)
+    if is_swamped(arm) != was_swamped:
+        link["staleness"] = 1.0
+
+
+@kernel
+def _expire(link: Record, arms: Records) -> None:
+    link["since_expiry"] = 0
+    for arm in arms:
+        if arm["in_flight"] > 0:
+            if is_swamped(arm):
+                link["staleness"] = 1.0
+            arm["in_flight"] //= 2
+
+
+@inlined
+def answer(link: Record, arm: Record, outcome: Record) -> bool:
+    """Match an outcome with earlier decisions, and say whether its arm was advised."""
+    advised = arm["unanswered"] > 0 or outcome["arm"] == link["held_arm"]
+    link["held_arm"] = outcome["arm"] if advised else -1
+    answered = 1 if outcome["aggregate"] else outcome["acks"] + outcome["nacks"]
+    arm["in_flight"] = max(arm["in_flight"] - answered, 0)
+    arm["unanswered"] = max(arm["unanswered"] - answered, 0)
+    return bool(advised)

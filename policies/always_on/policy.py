@@ -1,0 +1,102 @@
+"""The parts of a policy on ACK/NACK that do not depend on its objective."""
+
+import zlib
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linkpilot.policies.always_on.ladders import build_ladders
+from linkpilot.policies.always_on.state import ARM, LINK, PART, SETTINGS, State
+from linkpilot.policies.bernoulli import anytime_radius, kl_lower, kl_upper
+from linkpilot.policies.interface import (
+    CHOICE,
+    Blocked,
+    Explanation,
+    Floats,
+    Ints,
+    Policy,
+    Problem,
+)
+
+MISS_CHANCE = 0.025  # of each end of an interval in an explanation
+_HALF_LIFE = 1500.0  # outcomes
+_PROBE_GAP = 64  # decisions
+_LEAST_PROBE_ROUND = 512  # decisions, so that a few arms are not probed more often than many
+_USUAL_OUTAGE = 0.1
+
+
+class AlwaysOn(Policy[State]):
+    def __init__(
+        self, problem: Problem, kind: int, parameter: float, parts: int, max_outage: float = 1.0
+    ) -> None:
+        super().__init__(problem)
+        self._parts = parts
+        self._rates = np.tile(np.asarray(problem.rates, np.float64), problem.beams)
+        self._rungs, self._starts = build_ladders(problem)
+        ladders = len(self._starts) - 1
+        # Forgetting and probing are paid for in NACKs: do less where fewer are allowed, or where
+        # there are many ladders to look after.
+        thrift = max(1.0, _USUAL_OUTAGE / max_outage)
+        self._settings = np.zeros(1, SETTINGS)
+        self._settings[0] = (
+            0,
+            _HALF_LIFE * thrift * max(1.0, np.sqrt(ladders / 4)),
+            min(max(_PROBE_GAP, _LEAST_PROBE_ROUND / problem.arm_count) * thrift, 2**30),
+            3 if ladders <= 2 else 2,
+            ladders,
+            kind,
+            parameter,
+            problem.mean_weight,
+            problem.cvar_weight,
+        )
+        self._settings["key"] = zlib.crc32(self._settings.tobytes()) << 32
+
+    def new_state(self, links: int) -> State:
+        return State(
+            np.zeros(links, LINK),
+            np.zeros((links, self.problem.arm_count), ARM),
+            np.zeros((links, self._parts), PART),
+        )
+
+    def reset(self, state: State, slots: Ints, seeds: NDArray[np.uint64], now_s: float) -> None:
+        for array in state:
+            array.view(np.uint8).reshape(len(array), -1)[slots] = 0
+        state.links["held_arm"][slots] = -1
+        state.links["staleness"][slots] = 1
+        state.arms["upper"][slots] = np.nan
+
+    def explain(self, state: State, blocked: Blocked, slot: int, now_s: float) -> Explanation:
+        """In terms of the chance of an ACK."""
+        link = self.planned(state, blocked, slot, now_s)
+        parts = link.plans[0, : link.links["parts"][0]]
+        acks = state.arms["acks"][slot].astype(np.float64)
+        counts = acks + state.arms["nacks"][slot]
+        estimates = np.divide(acks, counts, out=np.full(len(counts), np.nan), where=counts > 0)
+        lower, upper = success_intervals(counts, estimates)
+        mixture = np.bincount(parts["arm"], parts["share"], len(counts))
+        return Explanation(
+            counts=counts,
+            estimates=estimates,
+            lower=lower,
+            upper=upper,
+            mixture=mixture / mixture.sum(),
+            details=self._details(link),
+        )
+
+    def planned(self, state: State, blocked: Blocked, slot: int, now_s: float) -> State:
+        """A copy of one link, holding the plan that its next decision would follow."""
+        link = State(*(array[slot : slot + 1].copy() for array in state))
+        arms = np.empty((1, 1), np.int64)
+        self.choose(link, blocked[slot : slot + 1], np.zeros(1, CHOICE), arms, 1, now_s)
+        return link
+
+    def _details(self, link: State) -> dict[str, float]:
+        return {}
+
+
+def success_intervals(counts: Floats, estimates: Floats) -> tuple[Floats, Floats]:
+    lower, upper = np.zeros(len(counts)), np.ones(len(counts))
+    for arm in np.flatnonzero(counts):
+        radius = anytime_radius(counts[arm], MISS_CHANCE)
+        lower[arm], upper[arm] = kl_lower(estimates[arm], radius), kl_upper(estimates[arm], radius)
+    return lower, upper

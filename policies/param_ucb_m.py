@@ -1,0 +1,245 @@
+"""Param-UCB-M (Tatli and Tajer) without a horizon: play the best mixture of optimistic arms.
+
+Each arm is credited with an upper bound on its chance of an ACK, the best mixture for those
+chances is solved exactly, and undersampling realises it. The objective is the most goodput within
+`max_outage`, or one of the paper's preference metrics, which limit nothing.
+
+The paper's guarantee is for `published_param_ucb_m`, which a horizon selects. docs/theory.md
+gives each departure from it.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from linkpilot.policies.always_on.ladders import (
+    Barred,
+    find_leader,
+    leave_out_barred,
+    write_hopes,
+    write_modest_estimates,
+)
+from linkpilot.policies.always_on.memory import (
+    age,
+    book_regret,
+    is_due_to_count_regret,
+    is_overdue_to_age,
+    learn,
+    long_run,
+    restart,
+    signals_change,
+)
+from linkpilot.policies.always_on.outage import (
+    allowed_outage,
+    charge,
+    debt_pressure,
+    is_settled,
+    judge_target,
+)
+from linkpilot.policies.always_on.plan import answer, next_arm, prepare, set_part
+from linkpilot.policies.always_on.policy import AlwaysOn
+from linkpilot.policies.always_on.state import Record, State
+from linkpilot.policies.distortions import KINDS, POWER, best_mixture, preference
+from linkpilot.policies.interface import Blocked, Floats, Ints, Policy, Problem, Records
+from linkpilot.policies.jit import kernel
+from linkpilot.policies.mixtures import (
+    best_goodput,
+    best_under_outage,
+    falling_rate_order,
+    pair_goodput,
+)
+
+_GOODPUT = -1
+_FALLBACK_OUTAGE = 0.1  # under a preference metric, which has no target of its own
+_MOST_PARTS = 16
+
+
+def build(problem: Problem) -> Policy[Any]:
+    if problem.objective != "goodput" and problem.objective not in KINDS:
+        raise ValueError(f"param-ucb-m cannot serve the objective {problem.objective!r}")
+    return ParamUcbM(problem)
+
+
+class ParamUcbM(AlwaysOn):
+    def __init__(self, problem: Problem) -> None:
+        if problem.objective == "goodput":
+            super().__init__(problem, _GOODPUT, problem.max_outage, 2, problem.max_outage)
+        else:
+            kind = KINDS[problem.objective]
+            parts = _MOST_PARTS if kind >= POWER else 2
+            super().__init__(problem, kind, problem.objective_parameter or 0.0, parts)
+        self._order = falling_rate_order(self._rates)
+
+    def observe(self, state: State, blocked: Blocked, outcomes: Records, now_s: float) -> None:
+        _observe(
+            state.links, state.arms, blocked, outcomes, self._settings, self._rates, self._order
+        )
+
+    def choose(
+        self, state: State, blocked: Blocked, choices: Records, arms: Ints, hold: int, now_s: float
+    ) -> None:
+        tables = self._settings, self._rates, self._order, self._rungs, self._starts
+        _choose(*state, blocked, choices, arms, hold, *tables)
+
+    def _details(self, link: State) -> dict[str, float]:
+        if self.problem.objective != "goodput":
+            return {}
+        return {
+            "outage_debt": float(link.links["debt"][0]),
+            "allowed_outage": max(float(link.links["allowed_outage"][0]), self.problem.max_outage),
+        }
+
+
+@kernel
+def _choose(
+    links: Records,
+    arms: Records,
+    plans: Records,
+    blocked: Blocked,
+    choices: Records,
+    chosen: Ints,
+    hold: int,
+    all_settings: Records,
+    rates: Floats,
+    order: Ints,
+    rungs: Ints,
+    starts: Ints,
+) -> None:
+    settings = all_settings[0]
+    hopes, modest, hull = np.empty(len(rates)), np.empty(len(rates)), np.empty(len(rates), np.int64)
+    for row in range(len(choices)):
+        choice = choices[row]
+        slot, choice["exploring"] = choice["slot"], False
+        link = links[slot]
+        prepare(link, arms, blocked, slot, settings, hold)
+        for turn in range(chosen.shape[1]):
+            if link["staleness"] >= 1:
+                link["staleness"] = 0.0
+                known, barred = arms[slot], blocked[slot]
+                find_leader(link, known, barred, rates, rungs, starts)
+                write_hopes(link, known, barred, rates, rungs, starts, settings, hold, hopes)
+                write_modest_estimates(known, barred, modest)
+                given = link, known, plans[slot], settings, rates, order, hopes, modest, hull
+                if settings["kind"] == _GOODPUT:
+                    _plan_goodput(*given)
+                else:
+                    _plan_preference(*given)
+            chosen[row, turn] = next_arm(link, arms, plans, blocked, rates, settings, choice)
+        choice["unreachable"] = link["allowed_outage"] > 0
+
+
+@kernel
+def _plan_goodput(
+    link: Record,
+    arms: Records,
+    plan: Records,
+    settings: Record,
+    rates: Floats,
+    order: Ints,
+    hopes: Floats,
+    modest: Floats,
+    hull: Ints,
+) -> None:
+    max_outage, anchor = settings["parameter"], link["anchor"]
+    judge_target(link, arms, hopes, max_outage)
+    allowed, pressure = allowed_outage(link, max_outage), debt_pressure(link, max_outage)
+    link["fallback"] = _fallback(link, rates, modest, allowed)
+    needs_anchor = link["allowed_outage"] > 0
+    if pressure < 1:
+        target = allowed - max_outage * pressure
+        safe, risky, share, _ = best_under_outage(rates, hopes, order, target, hull)
+    else:
+        # Optimism has had its turn: repay with arms that are known to work.
+        hopes, link["since_probe"] = modest, 0
+        target = allowed - max_outage / 2
+        safe, risky, share, feasible = best_under_outage(rates, modest, order, target, hull)
+        needs_anchor |= not feasible
+    if needs_anchor and not is_settled(arms[anchor], max_outage):
+        safe, share = anchor, 0.0
+    link["parts"] = 2
+    set_part(plan[0], arms, safe, 1 - share, hopes[safe])
+    set_part(plan[1], arms, risky, share, hopes[risky])
+
+
+@kernel
+def _plan_preference(
+    link: Record,
+    arms: Records,
+    plan: Records,
+    settings: Record,
+    rates: Floats,
+    order: Ints,
+    hopes: Floats,
+    modest: Floats,
+    hull: Ints,
+) -> None:
+    link["fallback"] = _fallback(link, rates, modest, _FALLBACK_OUTAGE)
+    shares = modest
+    count = best_mixture(settings["kind"], settings["parameter"], rates, hopes, order, hull, shares)
+    link["parts"] = min(count, len(plan))
+    # On a hull too long for the plan, the highest rates hand their shares to the next one down.
+    surplus = count - link["parts"]
+    for place in range(count):
+        if place < surplus:
+            shares[place + 1] += shares[place]
+        else:
+            set_part(plan[count - 1 - place], arms, hull[place], shares[place], hopes[hull[place]])
+
+
+@kernel
+def _fallback(link: Record, rates: Floats, modest: Floats, outage: float) -> int:
+    """The best arm that has shown it can keep this outage by itself, or else the anchor."""
+    best, most = link["anchor"], 0.0
+    for arm in range(len(rates)):
+        if modest[arm] >= 1 - outage and rates[arm] * modest[arm] > most:
+            best, most = arm, rates[arm] * modest[arm]
+    return int(best)
+
+
+@kernel
+def _observe(
+    links: Records,
+    arms: Records,
+    blocked: Blocked,
+    outcomes: Records,
+    all_settings: Records,
+    rates: Floats,
+    order: Ints,
+) -> None:
+    settings = all_settings[0]
+    for outcome in outcomes:
+        slot, outcome["regret"] = outcome["slot"], 0.0
+        link, arm = links[slot], arms[slot, outcome["arm"]]
+        if signals_change(link, arm, outcome):
+            outcome["regret"] = _regret(link, arms[slot], blocked[slot], settings, rates, order)
+            restart(link, arms[slot])
+        learn(link, arm, outcome)
+        advised = answer(link, arm, outcome)
+        if settings["kind"] == _GOODPUT:
+            charge(link, outcome, advised, settings["parameter"])
+        if is_due_to_count_regret(link):
+            outcome["regret"] += _regret(link, arms[slot], blocked[slot], settings, rates, order)
+        if is_overdue_to_age(link, len(rates)):
+            age(link, arms[slot], settings["half_life"])
+
+
+@kernel
+def _regret(
+    link: Record, arms: Records, barred: Barred, settings: Record, rates: Floats, order: Ints
+) -> float:
+    """What to add to the estimate of how far the link has fallen short of the best mixture."""
+    kind, parameter, total = settings["kind"], settings["parameter"], max(link["total"], 1.0)
+    pulls, seen, modest = np.empty(len(arms)), np.empty(len(arms)), np.empty(len(arms))
+    shares, hull = np.empty(len(arms)), np.empty(len(arms), np.int64)
+    long_run(arms, pulls, seen, modest)
+    leave_out_barred(barred, modest)
+    for place, arm in enumerate(order):
+        shares[place] = pulls[arm] / total
+    achieved = preference(kind, parameter, rates, seen, order, shares)
+    if kind == _GOODPUT:
+        safe, risky, share, _ = best_goodput(rates, modest, order, parameter, hull)
+        best = pair_goodput(rates, seen, safe, risky, share)
+    else:
+        count = best_mixture(kind, parameter, rates, modest, order, hull, shares)
+        best = preference(kind, parameter, rates, seen, hull[:count], shares)
+    return book_regret(link, arms, total * (best - achieved))

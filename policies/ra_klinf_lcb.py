@@ -1,0 +1,199 @@
+"""RA-KLinf-LCB (Agrawal, Juneja and Koolen): play the least lower bound on mean + CVaR of a loss.
+
+From ACK/NACK the loss depends on one chance, so the paper's index is the objective at a KL bound
+on that chance. `shortfall` is the highest rate minus what was delivered; `delivery-time` is the
+attempts until an ACK over the rate. Reported losses are served by `reported_losses`.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from linkpilot.policies.always_on.ladders import (
+    Barred,
+    find_leader,
+    leave_out_barred,
+    write_hopes,
+    write_modest_estimates,
+)
+from linkpilot.policies.always_on.memory import (
+    age,
+    book_regret,
+    is_due_to_count_regret,
+    is_overdue_to_age,
+    learn,
+    long_run,
+    restart,
+    signals_change,
+)
+from linkpilot.policies.always_on.plan import answer, next_arm, prepare, set_part
+from linkpilot.policies.always_on.policy import AlwaysOn
+from linkpilot.policies.always_on.state import Record, State
+from linkpilot.policies.interface import (
+    Blocked,
+    Explanation,
+    Floats,
+    Ints,
+    Policy,
+    Problem,
+    Records,
+)
+from linkpilot.policies.jit import inlined, kernel
+from linkpilot.policies.two_valued import delivery_time, two_point
+
+_SHORTFALL, _DELIVERY_TIME = range(2)
+_LOSSES = {"shortfall": _SHORTFALL, "delivery-time": _DELIVERY_TIME}
+# One try of a dead arm has an infinite delivery time, which would be the whole of the regret.
+_LEAST_SUCCESS_IN_REGRET = 0.05
+
+
+def build(problem: Problem) -> Policy[Any]:
+    if problem.objective != "mean-cvar":
+        raise ValueError(f"ra-klinf-lcb cannot serve the objective {problem.objective!r}")
+    if problem.moment_bound is not None and problem.loss != "reported":
+        raise ValueError('a moment_bound is for loss="reported"')
+    return RaKlinfLcb(problem)
+
+
+class RaKlinfLcb(AlwaysOn):
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(
+            problem, _LOSSES.get(problem.loss or "", _SHORTFALL), problem.cvar_level, 1
+        )
+        self._top_rate = float(self._rates.max())
+
+    def observe(self, state: State, blocked: Blocked, outcomes: Records, now_s: float) -> None:
+        _observe(state.links, state.arms, blocked, outcomes, self._settings, self._rates)
+
+    def choose(
+        self, state: State, blocked: Blocked, choices: Records, arms: Ints, hold: int, now_s: float
+    ) -> None:
+        tables = self._settings, self._rates, self._rungs, self._starts
+        _choose(*state, blocked, choices, arms, hold, *tables)
+
+    def explain(self, state: State, blocked: Blocked, slot: int, now_s: float) -> Explanation:
+        success = super().explain(state, blocked, slot, now_s)
+        objectives, details = [], {"ack_chance": success.estimates}
+        for end, chances in (
+            ("", success.estimates),
+            ("_lower", success.upper),
+            ("_upper", success.lower),
+        ):
+            mean, cvar = self._mean_and_cvar(chances)
+            details |= {f"mean{end}": mean, f"cvar{end}": cvar}
+            weighted = (self.problem.mean_weight, mean), (self.problem.cvar_weight, cvar)
+            objectives.append(
+                np.sum([weight * part for weight, part in weighted if weight], axis=0)
+            )
+        estimates, lower, upper = objectives
+        return replace(success, estimates=estimates, lower=lower, upper=upper, arm_details=details)
+
+    def _mean_and_cvar(self, chances: Floats) -> Floats:
+        parts, level = np.full((2, len(chances)), np.nan), self.problem.cvar_level
+        for arm in np.flatnonzero(~np.isnan(chances)):
+            nack, rate = 1 - chances[arm], self._rates[arm]
+            if self._settings["kind"][0] == _DELIVERY_TIME:
+                parts[:, arm] = delivery_time(nack, rate, level)
+            else:
+                parts[:, arm] = two_point(nack, self._top_rate - rate, self._top_rate, level)
+        return parts
+
+
+@inlined
+def _objective(settings: Record, rate: float, success: float) -> float:
+    """Mean + CVaR; for the shortfall, less a constant that all arms share."""
+    if settings["kind"] == _SHORTFALL:
+        mean, cvar = two_point(1 - success, -rate, 0.0, settings["parameter"])
+    elif success > 1e-9:
+        mean, cvar = delivery_time(1 - success, rate, settings["parameter"])
+    else:
+        return math.inf
+    return float(settings["mean_weight"] * mean + settings["cvar_weight"] * cvar)
+
+
+@kernel
+def _least(settings: Record, rates: Floats, chances: Floats, first: int) -> int:
+    """The arm with the least objective. Where CVaR alone is weighed it ties; goodput decides."""
+    best, least = first, _objective(settings, rates[first], chances[first])
+    for arm in range(len(rates)):
+        if chances[arm] > 0:
+            value = _objective(settings, rates[arm], chances[arm])
+            gains = rates[arm] * chances[arm] > rates[best] * chances[best]
+            if value < least or (value == least and gains):
+                best, least = arm, value
+    return best
+
+
+@kernel
+def _choose(
+    links: Records,
+    arms: Records,
+    plans: Records,
+    blocked: Blocked,
+    choices: Records,
+    chosen: Ints,
+    hold: int,
+    all_settings: Records,
+    rates: Floats,
+    rungs: Ints,
+    starts: Ints,
+) -> None:
+    settings, chances = all_settings[0], np.empty(len(rates))
+    for row in range(len(choices)):
+        choice = choices[row]
+        slot, choice["exploring"], choice["unreachable"] = choice["slot"], False, False
+        link = links[slot]
+        prepare(link, arms, blocked, slot, settings, hold)
+        for turn in range(chosen.shape[1]):
+            if link["staleness"] >= 1:
+                link["staleness"], link["parts"] = 0.0, 1
+                known, barred = arms[slot], blocked[slot]
+                find_leader(link, known, barred, rates, rungs, starts)
+                write_modest_estimates(known, barred, chances)
+                link["fallback"] = _least(settings, rates, chances, int(link["anchor"]))
+                write_hopes(link, known, barred, rates, rungs, starts, settings, hold, chances)
+                best = _least(settings, rates, chances, int(link["anchor"]))
+                set_part(plans[slot, 0], known, best, 1.0, chances[best])
+            chosen[row, turn] = next_arm(link, arms, plans, blocked, rates, settings, choice)
+
+
+@kernel
+def _observe(
+    links: Records,
+    arms: Records,
+    blocked: Blocked,
+    outcomes: Records,
+    all_settings: Records,
+    rates: Floats,
+) -> None:
+    settings = all_settings[0]
+    for outcome in outcomes:
+        slot, outcome["regret"] = outcome["slot"], 0.0
+        link, arm = links[slot], arms[slot, outcome["arm"]]
+        if signals_change(link, arm, outcome):
+            outcome["regret"] = _regret(link, arms[slot], blocked[slot], settings, rates)
+            restart(link, arms[slot])
+        learn(link, arm, outcome)
+        answer(link, arm, outcome)
+        if is_due_to_count_regret(link):
+            outcome["regret"] += _regret(link, arms[slot], blocked[slot], settings, rates)
+        if is_overdue_to_age(link, len(rates)):
+            age(link, arms[slot], settings["half_life"])
+
+
+@kernel
+def _regret(link: Record, arms: Records, barred: Barred, settings: Record, rates: Floats) -> float:
+    """What to add to the estimate of Σ pulls × (the arm's objective − the best arm's)."""
+    pulls, seen, modest = np.empty(len(arms)), np.empty(len(arms)), np.empty(len(arms))
+    long_run(arms, pulls, seen, modest)
+    leave_out_barred(barred, modest)
+    least_success = _LEAST_SUCCESS_IN_REGRET if settings["kind"] == _DELIVERY_TIME else 0.0
+    best = _least(settings, rates, modest, int(np.argmax(modest)))
+    least, regret = _objective(settings, rates[best], max(seen[best], least_success)), 0.0
+    for arm in range(len(arms)):
+        if pulls[arm] > 0:
+            value = _objective(settings, rates[arm], max(seen[arm], least_success))
+            regret += pulls[arm] * (value - least)
+    return book_regret(link, arms, regret)
