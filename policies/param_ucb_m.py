@@ -79,7 +79,7 @@ class ParamUcbM(AlwaysOn):
         self, state: State, blocked: Blocked, choices: Records, arms: Ints, hold: int, now_s: float
     ) -> None:
         tables = self._settings, self._rates, self._order, self._rungs, self._starts
-        _choose(*state, blocked, choices, arms, hold, *tables)
+        _choose(state.links, state.arms, state.plans, blocked, choices, arms, hold, *tables)
 
     def _details(self, link: State) -> dict[str, float]:
         if self.problem.objective != "goodput":

@@ -71,7 +71,7 @@ class RaKlinfLcb(AlwaysOn):
         self, state: State, blocked: Blocked, choices: Records, arms: Ints, hold: int, now_s: float
     ) -> None:
         tables = self._settings, self._rates, self._rungs, self._starts
-        _choose(*state, blocked, choices, arms, hold, *tables)
+        _choose(state.links, state.arms, state.plans, blocked, choices, arms, hold, *tables)
 
     def explain(self, state: State, blocked: Blocked, slot: int, now_s: float) -> Explanation:
         success = super().explain(state, blocked, slot, now_s)
