@@ -1,6 +1,7 @@
 """Turn the lists, arrays and single numbers that callers give into arrays of one layout."""
 
 import array
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -67,3 +68,14 @@ def _numbers(name: str, values: ArrayLike, rows: int) -> NDArray[Any]:
     if column.ndim > 1:
         raise InvalidError(f"{name} must be one column, not of shape {column.shape}")
     raise InvalidError(f"{name} has {len(column)} rows but link has {rows}")
+
+
+def link_id(link: Any) -> int:
+    return int(id_column("link", [link])[0])
+
+
+def arm_list(arms: Sequence[int]) -> list[int]:
+    try:
+        return array.array("I", iter(arms)).tolist()
+    except (TypeError, OverflowError):
+        raise InvalidError("allowed arms must be a list of arm numbers, from 0") from None

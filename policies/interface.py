@@ -29,6 +29,7 @@ OUTCOME = np.dtype(
         ("time_s", np.float64),  # when sent: never after now_s, but in any order
         ("regret", np.float64),  # written by `observe`
         ("aggregate", np.bool_),  # the counts are parts of one frame, and share its fate
+        ("retransmission", np.bool_),  # only if the profile learns from them
     ],
     align=True,
 )

@@ -1,0 +1,186 @@
+"""linkpilot in-process. `api.Pilot` documents the methods."""
+
+import secrets
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from linkpilot.api.columns import NO_IDS, Ints, arm_list, link_id
+from linkpilot.api.errors import InvalidError, NotFoundError
+from linkpilot.api.limits import MAX_PAGE
+from linkpilot.api.links import LinkDetail, LinkPage
+from linkpilot.api.profile import Profile
+from linkpilot.api.request import Step, checked_step
+from linkpilot.api.rows import Decisions, Measurements, Outcomes
+from linkpilot.service import inspection
+from linkpilot.service.inspection import View
+from linkpilot.service.ledger import Total
+from linkpilot.service.limits import Limits
+from linkpilot.service.site import Site
+from linkpilot.service.stepping import run_step
+
+_SWEEP_EVERY_STEPS = 64
+_SWEEP_EVERY_NEW_LINKS = 1_024
+
+
+class Engine:
+    """Safe to share between threads. Whoever reaches into `site` must hold `lock`."""
+
+    def __init__(
+        self, limits: Limits | None = None, server_clock_s: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.site = Site(limits or Limits(), server_clock_s)
+        self.lock = threading.RLock()
+        self.instance_id = secrets.randbits(63) | 1
+        self._sweep = self.site.sweep()
+        self._sweep_debt = 0.0
+
+    def step(
+        self,
+        profile: str,
+        links: ArrayLike = NO_IDS,
+        *,
+        outcomes: Outcomes | None = None,
+        measurements: Measurements | None = None,
+        reset: ArrayLike | None = None,
+        time_s: float | None = None,
+        cell: str = "",
+        schedule: int = 1,
+        hold: int = 1,
+        source: str = "",
+        sequence: int = 0,
+    ) -> Decisions:
+        return self.run(
+            checked_step(
+                profile, links, outcomes, measurements, reset, time_s, cell, schedule, hold,
+                source, sequence,
+            )
+        )  # fmt: skip
+
+    def run(self, step: Step) -> Decisions:
+        with self.lock:
+            site = self.site
+            cell = site.cells.get(step.cell)
+            table = known_table = cell.tables.get(step.profile) if cell else None
+            if cell is None or table is None:
+                cell, table = site.draft(step.cell, step.profile)
+            repeat = step.source != "" and cell.retries.is_repeat(step.source, step.sequence)
+            if repeat:
+                step = step._replace(outcomes=None, measurements=None, reset=NO_IDS, time_s=None)
+            server_s, idle_s = site.server_clock_s(), site.limits.link_idle_s
+            clock = cell.clock_for(step, server_s, 2 * idle_s)
+            links_before = table.size
+            decisions = run_step(table, step, clock, clock.active_s - idle_s)
+
+            if known_table is None:
+                site.adopt(cell, table)
+            if clock.rebases != cell.clock.rebases:
+                table.tally.totals[Total.REBASES] += 1
+            cell.clock, cell.called_s = clock, server_s
+            if repeat:
+                table.tally.totals[Total.DUPLICATES] += 1
+            elif step.source:
+                cell.retries.record(step.source, step.sequence)
+            # Steps pay for sweeping, so that an Engine with no server around it stays bounded.
+            new_links = table.size - links_before
+            self._sweep_debt += 1 / _SWEEP_EVERY_STEPS + new_links / _SWEEP_EVERY_NEW_LINKS
+            while self._sweep_debt >= 1:
+                self._sweep_debt -= 1
+                self.sweep_a_little()
+        decisions.duplicate, decisions.instance_id = repeat, self.instance_id
+        return decisions
+
+    def sweep_a_little(self) -> bool:
+        """Free some idle links. Returns False each time that all have been looked at."""
+        with self.lock:
+            for _ in self._sweep:
+                return True
+            self._sweep = self.site.sweep()
+            return False
+
+    def put_profile(self, profile: Profile) -> Profile:
+        with self.lock:
+            setup = self.site.catalog.prepare(profile)
+            self.site.install(setup)
+            return setup.profile
+
+    def get_profile(self, name: str) -> Profile:
+        with self.lock:
+            return self.site.catalog.find(name).profile
+
+    def list_profiles(self) -> list[Profile]:
+        with self.lock:
+            return [setup.profile for _, setup in sorted(self.site.catalog.setups.items())]
+
+    def delete_profile(self, name: str) -> None:
+        with self.lock:
+            self.site.catalog.find(name)
+            self.site.drop_profile(name)
+
+    def get_link(self, profile: str, link: int, *, cell: str = "") -> LinkDetail:
+        with self.lock:
+            view, slots = self._find_link(profile, link, cell)
+            return inspection.explain(view, int(slots[0]))
+
+    def list_links(
+        self,
+        profile: str | None = None,
+        *,
+        cell: str | None = None,
+        page_size: int = 100,
+        page_token: str = "",
+        worst_first: bool = False,
+    ) -> LinkPage:
+        if page_size < 1:
+            raise InvalidError(f"page_size must be at least 1, not {page_size}")
+        with self.lock:
+            if profile is not None:
+                self.site.catalog.find(profile)
+            views = [
+                self.site.view(each, table)
+                for each in self.site.cells.values()
+                for name, table in each.tables.items()
+                if cell in (None, each.name) and profile in (None, name)
+            ]
+            if worst_first:
+                return inspection.worst_links(views, min(page_size, MAX_PAGE))
+            return inspection.page_of_links(views, min(page_size, MAX_PAGE), page_token)
+
+    def reset_link(self, profile: str, link: int, *, cell: str = "") -> None:
+        with self.lock:
+            view, slots = self._find_link(profile, link, cell)
+            view.table.reset(slots, view.clock)
+
+    def delete_link(self, profile: str, link: int, *, cell: str = "") -> None:
+        with self.lock:
+            view, slots = self._find_link(profile, link, cell)
+            view.table.remove(slots)
+
+    def set_allowed_arms(
+        self, profile: str, link: int, arms: Sequence[int] | None, *, cell: str = ""
+    ) -> None:
+        links = np.array([link_id(link)], np.uint64)
+        with self.lock:
+            owner, table = self.site.draft(cell, profile)
+            blocked = table.setup.blocked_except(None if arms is None else arm_list(arms))
+            view = self.site.view(owner, table)
+            if table.look_up(links, view.expired_before_s)[1]:
+                table.create(links, view.clock)
+            self.site.adopt(owner, table)
+            slot = table.look_up(links)[0][0]
+            table.blocked[slot] = blocked
+            table.ledger["seen_s"][slot], table.ledger["dirty"][slot] = view.clock.active_s, True
+
+    def _find_link(self, profile: str, link: int, cell: str) -> tuple[View, Ints]:
+        links = np.array([link_id(link)], np.uint64)
+        self.site.catalog.find(profile)
+        owner = self.site.cells.get(cell)
+        if owner and profile in owner.tables:
+            view = self.site.view(owner, owner.tables[profile])
+            slots, absent = view.table.look_up(links, view.expired_before_s)
+            if not absent:
+                return view, slots
+        raise NotFoundError(f"no link {link} in profile {profile!r} and cell {cell[:200]!r}")
