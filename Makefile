@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-system lint stubs bench
+
+demo: .venv/has-core
+	$(BIN)/linkpilot demo
+
+test: .venv/has-dev
+	$(BIN)/python -m linkpilot.service.warm_up
+	$(BIN)/pytest -n 2
+
+# Installs Prometheus, HAProxy, Valkey, ns-3 and Sionna: needs Debian, root and micromamba.
+test-system: .venv/has-dev
+	.ci/install-programs
+	$(BIN)/pip install -q -e ".[system-test,sionna]"
+	PATH="$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -m system
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PYTHONPATH=.typing $(BIN)/lint-imports
+
+stubs: .venv/has-dev
+	$(BIN)/python proto/generate.py proto
+
+bench: .venv/has-core
+	$(BIN)/pip install -q -e ".[bench,sionna]" trustme
+	$(BIN)/python benchmarks/speed
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/has-core: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/has-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e ".[dev]"
+	touch $@ .venv/has-core
