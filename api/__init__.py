@@ -1,5 +1,7 @@
 """The contract as Python types, and the Client. Imports neither numba nor scipy."""
 
+from linkpilot.api.client.asynchronous import AsyncClient
+from linkpilot.api.client.blocking import Client
 from linkpilot.api.errors import (
     AccessError,
     ConflictError,
@@ -21,6 +23,8 @@ __all__ = [
     "PRESET_NAMES",
     "AccessError",
     "ArmDetail",
+    "AsyncClient",
+    "Client",
     "ConflictError",
     "DeadlineError",
     "Decisions",

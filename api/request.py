@@ -1,7 +1,9 @@
 """One step's arguments, checked once for the Client and the Engine alike."""
 
+import inspect
 import operator
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from numpy.typing import ArrayLike
 
@@ -16,6 +18,11 @@ from linkpilot.api.limits import (
     check_limit,
 )
 from linkpilot.api.rows import Measurements, Outcomes
+
+Arguments = ParamSpec("Arguments")
+Owner = TypeVar("Owner")
+Request = TypeVar("Request")
+Reply = TypeVar("Reply")
 
 
 class Step(NamedTuple):
@@ -36,17 +43,19 @@ class Step(NamedTuple):
 
 def checked_step(
     profile: str,
-    links: ArrayLike,
-    outcomes: Outcomes | None,
-    measurements: Measurements | None,
-    reset: ArrayLike | None,
-    time_s: float | None,
-    cell: str,
-    schedule: int,
-    hold: int,
-    source: str,
-    sequence: int,
+    links: ArrayLike = NO_IDS,
+    *,
+    outcomes: Outcomes | None = None,
+    measurements: Measurements | None = None,
+    reset: ArrayLike | None = None,
+    time_s: float | None = None,
+    cell: str = "",
+    schedule: int = 1,
+    hold: int = 1,
+    source: str = "",
+    sequence: int = 0,
 ) -> Step:
+    """Learn from feedback, then decide for `links`. See `Pilot.step`."""
     link_ids = id_column("links", links)
     reset_ids = NO_IDS if reset is None else id_column("reset", reset)
     if not (isinstance(profile, str) and isinstance(cell, str) and isinstance(source, str)):
@@ -95,3 +104,18 @@ def _check_plan(links: int, schedule: int, hold: int) -> None:
     check_limit("schedule length", schedule, MAX_SCHEDULE)
     check_limit("scheduled arms (links × schedule)", links * schedule, MAX_SCHEDULED_ARMS)
     check_limit("hold", hold, MAX_COUNT)
+
+
+def method(
+    build: Callable[Arguments, Request], send: Callable[[Owner, Request], Reply]
+) -> Callable[Concatenate[Owner, Arguments], Reply]:
+    """A method with the arguments of `build`, so that every pilot shares one signature."""
+
+    def call(self: Owner, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Reply:
+        return send(self, build(*args, **kwargs))
+
+    signature = inspect.signature(build)
+    owner = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+    call.__doc__ = build.__doc__
+    vars(call)["__signature__"] = inspect.Signature([owner, *signature.parameters.values()])
+    return call

@@ -39,7 +39,7 @@ class Outcomes:
     def __init__(
         self,
         link: ArrayLike,
-        arm: ArrayLike,
+        arm: ArrayLike | None = None,
         acks: ArrayLike | None = None,
         nacks: ArrayLike | None = None,
         *,

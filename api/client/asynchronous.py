@@ -1,0 +1,103 @@
+"""The Client for asyncio."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any, Concatenate, Self
+
+import grpc
+
+from linkpilot.api.client import calls
+from linkpilot.api.client.calls import Call, Result
+from linkpilot.api.client.connection import Attempts
+from linkpilot.api.client.core import ClientCore, Lane
+from linkpilot.api.errors import DeadlineError, LinkpilotError, UnavailableError
+from linkpilot.api.request import Arguments, Step, checked_step, method
+from linkpilot.api.rows import Decisions
+from linkpilot.api.status import error_of
+
+
+def _admin(
+    build: Callable[Arguments, Call[Result]],
+) -> Callable[Concatenate["AsyncClient", Arguments], Coroutine[Any, Any, Result]]:
+    def send(client: "AsyncClient", call: Call[Result]) -> Coroutine[Any, Any, Result]:
+        return client._administer(call)
+
+    return method(build, send)
+
+
+class AsyncClient(ClientCore):
+    """`Client` with every method awaited. Make it inside its event loop; tasks may share it."""
+
+    _grpc = grpc.aio
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        self._hang_up_all()
+        await self._channel.close()
+
+    async def _run(self, step: Step) -> Decisions:
+        lane = self._take_lane(step.cell)
+        try:
+            request, attempts = lane.encode(step), self._step_attempts()
+            while True:
+                try:
+                    reply = await self._exchange(lane, request, attempts)
+                    return self._decisions(step, lane, reply)
+                except LinkpilotError as error:
+                    lane.hang_up()
+                    await asyncio.sleep(attempts.pause_after(error))
+        except UnavailableError as error:
+            return self._after_miss(step, error)
+        finally:
+            self._return_lane(lane)
+
+    async def _exchange(self, lane: Lane, request: bytes, attempts: Attempts) -> Any:
+        if lane.stream is None:
+            self._check_open()
+            lane.stream = self._step_stream(metadata=self.connection.metadata(lane.cell))
+        stream = lane.stream
+        try:
+            async with asyncio.timeout(attempts.remaining_s()):
+                await stream.write(request)
+                reply = await stream.read()
+        except TimeoutError:
+            raise DeadlineError from None
+        except (grpc.RpcError, asyncio.InvalidStateError):
+            reply = grpc.aio.EOF
+        except BaseException:
+            lane.hang_up()
+            raise
+        if reply is grpc.aio.EOF:
+            # A write can fail on an ended stream before its real status is known.
+            code, details = await stream.code(), await stream.details()
+            lost = code is grpc.StatusCode.OK or "Internal error from Core" in details
+            raise (
+                UnavailableError("the server ended the stream") if lost else error_of(code, details)
+            )
+        return reply
+
+    async def _administer(self, call: Call[Result]) -> Result:
+        attempts, metadata = self._admin_attempts(), self.connection.metadata(call.cell)
+        while True:
+            try:
+                rpc = getattr(self._admin, call.rpc)
+                reply = await rpc(call.request, timeout=attempts.remaining_s(), metadata=metadata)
+                return call.read(reply, self._fallbacks)
+            except grpc.aio.AioRpcError as error:
+                await asyncio.sleep(attempts.pause_after(error_of(error.code(), error.details())))
+
+    step = method(checked_step, _run)
+    put_profile = _admin(calls.put_profile)
+    get_profile = _admin(calls.get_profile)
+    list_profiles = _admin(calls.list_profiles)
+    delete_profile = _admin(calls.delete_profile)
+    get_link = _admin(calls.get_link)
+    list_links = _admin(calls.list_links)
+    reset_link = _admin(calls.reset_link)
+    delete_link = _admin(calls.delete_link)
+    set_allowed_arms = _admin(calls.set_allowed_arms)

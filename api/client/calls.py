@@ -1,0 +1,123 @@
+"""Administrative calls as data: what to send, and how to read the reply.
+
+`Pilot` documents the arguments.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from google.protobuf.message import Message
+
+from linkpilot.api.admin_codec import decode, decode_profile, encode_profile
+from linkpilot.api.client.fallbacks import Fallbacks
+from linkpilot.api.columns import arm_list, link_id
+from linkpilot.api.errors import InvalidError
+from linkpilot.api.limits import MAX_PAGE, check_name
+from linkpilot.api.links import LinkDetail, LinkPage
+from linkpilot.api.profile import Profile
+from linkpilot.v1 import admin_pb2
+
+Result = TypeVar("Result")
+
+
+def _nothing(reply: Any, fallbacks: Fallbacks) -> None:
+    return None
+
+
+@dataclass(frozen=True)
+class Call(Generic[Result]):
+    rpc: str
+    request: Message
+    read: Callable[[Any, Fallbacks], Result]
+    cell: str | None = None
+
+
+def put_profile(profile: Profile) -> Call[Profile]:
+    """Create a profile, or change its targets and weights. Returns it expanded."""
+    request = admin_pb2.PutProfileRequest(profile=encode_profile(profile))
+    return Call("PutProfile", request, _read_profile)
+
+
+def get_profile(name: str) -> Call[Profile]:
+    check_name("the profile's name", name)
+    return Call("GetProfile", admin_pb2.GetProfileRequest(name=name), _read_profile)
+
+
+def list_profiles() -> Call[list[Profile]]:
+    """Profiles that were put, and presets in use."""
+    request = admin_pb2.ListProfilesRequest()
+    return Call("ListProfiles", request, lambda reply, _: list(map(decode_profile, reply.profiles)))
+
+
+def delete_profile(name: str) -> Call[None]:
+    """Delete a profile and all its links."""
+    check_name("the profile's name", name)
+    return Call("DeleteProfile", admin_pb2.DeleteProfileRequest(name=name), _nothing)
+
+
+def get_link(profile: str, link: int, *, cell: str = "") -> Call[LinkDetail]:
+    """Explain a link: its outage so far, and each arm's count, estimate, bounds and share."""
+    request = admin_pb2.GetLinkRequest(**_link(profile, link, cell))
+    return Call("GetLink", request, lambda reply, _: decode(LinkDetail, reply.link), cell)
+
+
+def list_links(
+    profile: str | None = None,
+    *,
+    cell: str | None = None,
+    page_size: int = 100,
+    page_token: str = "",
+    worst_first: bool = False,
+) -> Call[LinkPage]:
+    """List links, of every profile or cell where that is None."""
+    request = admin_pb2.ListLinksRequest(
+        profile=profile,
+        cell=cell,
+        page_size=min(max(page_size, 0), MAX_PAGE),
+        page_token=page_token,
+        worst_first=worst_first,
+    )
+    return Call("ListLinks", request, lambda reply, _: decode(LinkPage, reply), cell)
+
+
+def reset_link(profile: str, link: int, *, cell: str = "") -> Call[None]:
+    """Forget what a link has learnt. Its allowed arms stay."""
+    request = admin_pb2.ResetLinkRequest(**_link(profile, link, cell))
+    return Call("ResetLink", request, _nothing, cell)
+
+
+def delete_link(profile: str, link: int, *, cell: str = "") -> Call[None]:
+    request = admin_pb2.DeleteLinkRequest(**_link(profile, link, cell))
+    return Call("DeleteLink", request, _nothing, cell)
+
+
+def set_allowed_arms(
+    profile: str, link: int, arms: Sequence[int] | None, *, cell: str = ""
+) -> Call[None]:
+    """Hold a link to these arms, or to all with None. Creates the link if need be."""
+    request = admin_pb2.SetAllowedArmsRequest(**_link(profile, link, cell))
+    if arms is None:
+        return Call("SetAllowedArms", request, _nothing, cell)
+    allowed = arm_list(arms)
+    if not allowed:
+        raise InvalidError("a link needs at least one allowed arm; None allows all")
+    request.allowed.arms.extend(allowed)
+    return Call(
+        "SetAllowedArms",
+        request,
+        lambda _, fallbacks: fallbacks.note_allowed(cell, profile, request.link, allowed),
+        cell,
+    )
+
+
+def _link(profile: str, link: int, cell: str) -> dict[str, Any]:
+    check_name("the profile's name", profile)
+    check_name("cell", cell)
+    return {"profile": profile, "link": link_id(link), "cell": cell}
+
+
+def _read_profile(reply: Any, fallbacks: Fallbacks) -> Profile:
+    profile = decode_profile(reply.profile)
+    fallbacks.note_profile(profile)
+    return profile

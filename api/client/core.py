@@ -1,0 +1,129 @@
+"""What the blocking and the asyncio client share: everything but the waiting."""
+
+import math
+import secrets
+import threading
+import warnings
+from typing import Any, Unpack
+
+import grpc
+
+from linkpilot.api.addresses import DEFAULT_ADDRESS
+from linkpilot.api.client.connection import CHANNEL_OPTIONS, Attempts, Connection, Options
+from linkpilot.api.client.fallbacks import Fallbacks
+from linkpilot.api.errors import LinkpilotError, RejectedRowsWarning, UnavailableError
+from linkpilot.api.limits import check_name
+from linkpilot.api.request import Step
+from linkpilot.api.rows import Decisions
+from linkpilot.api.step_codec import decode_decisions, encode_step, for_stream
+from linkpilot.v1 import admin_pb2_grpc, pilot_pb2
+
+_MOST_IDLE_LANES = 256
+
+
+class Lane:
+    """A stream to one cell, used by one caller at a time.
+
+    Each lane is a retry source of its own, so its sequence numbers reach the server in order.
+    """
+
+    def __init__(self, cell: str) -> None:
+        self.cell = cell
+        self.source = secrets.token_urlsafe(12)
+        self.sequence = 0
+        self.stream: Any = None
+        self.requests: Any = None  # the blocking client's queue into the stream
+        self.ends_s = math.inf  # the deadline of the attempt in progress
+
+    def encode(self, step: Step) -> bytes:
+        self.sequence += 1
+        key = (step.source, step.sequence) if step.source else (self.source, self.sequence)
+        return for_stream(encode_step(step, *key, request_id=self.sequence))
+
+    def hang_up(self) -> None:
+        """A reply still on its way goes with the stream, and is never taken for the next."""
+        stream, self.stream = self.stream, None
+        if stream is not None:
+            stream.cancel()
+            if self.requests is not None:
+                self.requests.put(None)
+
+
+class ClientCore:
+    _grpc: Any = grpc
+
+    def __init__(self, address: str = DEFAULT_ADDRESS, **options: Unpack[Options]) -> None:
+        self.connection = Connection(address, **options)
+        self._falls_back = self.connection.on_miss == "fallback"
+        self._fallbacks = Fallbacks(enabled=self._falls_back)
+        credentials = self.connection.credentials()
+        self._channel = (
+            self._grpc.secure_channel(address, credentials, CHANNEL_OPTIONS)
+            if credentials
+            else self._grpc.insecure_channel(address, CHANNEL_OPTIONS)
+        )
+        self._admin = admin_pb2_grpc.AdminServiceStub(self._channel)  # type: ignore[no-untyped-call]
+        self._step_stream = self._channel.stream_stream(
+            "/linkpilot.v1.PilotService/StepStream",
+            response_deserializer=pilot_pb2.StepStreamResponse.FromString,
+        )
+        self._lock = threading.Lock()
+        self._lanes: set[Lane] = set()
+        self._idle_lanes: dict[str, list[Lane]] = {}  # the least recently used cell first
+        self._closed = False
+
+    def _step_attempts(self) -> Attempts:
+        return Attempts(self.connection.address, self.connection.deadline_s, not self._falls_back)
+
+    def _admin_attempts(self) -> Attempts:
+        self._check_open()
+        return Attempts(self.connection.address, self.connection.admin_deadline_s)
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise LinkpilotError("the client is closed")
+
+    def _take_lane(self, cell: str) -> Lane:
+        with self._lock:
+            if idle := self._idle_lanes.get(cell):
+                return idle.pop()
+            self._check_open()
+            check_name("cell", cell)
+            while len(self._lanes) >= _MOST_IDLE_LANES and self._idle_lanes:
+                for stale in self._idle_lanes.pop(next(iter(self._idle_lanes))):
+                    self._lanes.remove(stale)
+                    stale.hang_up()
+            lane = Lane(cell)
+            self._lanes.add(lane)
+            return lane
+
+    def _return_lane(self, lane: Lane) -> None:
+        with self._lock:
+            idle = self._idle_lanes[lane.cell] = self._idle_lanes.pop(lane.cell, [])
+            idle.append(lane)
+
+    def _hang_up_all(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._idle_lanes.clear()
+            for lane in self._lanes:
+                lane.hang_up()
+
+    def _decisions(self, step: Step, lane: Lane, reply: pilot_pb2.StepStreamResponse) -> Decisions:
+        response = reply.step
+        if response.request_id != lane.sequence:
+            raise UnavailableError("a reply came for another request")
+        decisions = decode_decisions(response, step.schedule)
+        if self._falls_back:
+            self._fallbacks.remember(step, decisions)
+        if decisions.rejected:
+            # No row number or count: Python shows each distinct text once, and remembers it.
+            _, reason, table = decisions.rejected[0]
+            message = f"some {table} were rejected (see Decisions.rejected): {reason}"
+            warnings.warn(message, RejectedRowsWarning, stacklevel=4)
+        return decisions
+
+    def _after_miss(self, step: Step, error: UnavailableError) -> Decisions:
+        if not self._falls_back:
+            raise error
+        return self._fallbacks.decide(step)
