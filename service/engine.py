@@ -6,15 +6,14 @@ import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from linkpilot.api.columns import NO_IDS, Ints, arm_list, link_id
 from linkpilot.api.errors import InvalidError, NotFoundError
 from linkpilot.api.limits import MAX_PAGE
 from linkpilot.api.links import LinkDetail, LinkPage
 from linkpilot.api.profile import Profile
-from linkpilot.api.request import Step, checked_step
-from linkpilot.api.rows import Decisions, Measurements, Outcomes
+from linkpilot.api.request import Step, checked_step, method
+from linkpilot.api.rows import Decisions
 from linkpilot.service import inspection
 from linkpilot.service.inspection import View
 from linkpilot.service.ledger import Total
@@ -38,29 +37,8 @@ class Engine:
         self._sweep = self.site.sweep()
         self._sweep_debt = 0.0
 
-    def step(
-        self,
-        profile: str,
-        links: ArrayLike = NO_IDS,
-        *,
-        outcomes: Outcomes | None = None,
-        measurements: Measurements | None = None,
-        reset: ArrayLike | None = None,
-        time_s: float | None = None,
-        cell: str = "",
-        schedule: int = 1,
-        hold: int = 1,
-        source: str = "",
-        sequence: int = 0,
-    ) -> Decisions:
-        return self.run(
-            checked_step(
-                profile, links, outcomes, measurements, reset, time_s, cell, schedule, hold,
-                source, sequence,
-            )
-        )  # fmt: skip
-
-    def run(self, step: Step) -> Decisions:
+    def run(self, step: Step, all_or_nothing: bool = False) -> Decisions:
+        """With `all_or_nothing`, a bad row raises instead of being reported."""
         with self.lock:
             site = self.site
             cell = site.cells.get(step.cell)
@@ -73,7 +51,7 @@ class Engine:
             server_s, idle_s = site.server_clock_s(), site.limits.link_idle_s
             clock = cell.clock_for(step, server_s, 2 * idle_s)
             links_before = table.size
-            decisions = run_step(table, step, clock, clock.active_s - idle_s)
+            decisions = run_step(table, step, clock, clock.active_s - idle_s, all_or_nothing)
 
             if known_table is None:
                 site.adopt(cell, table)
@@ -92,6 +70,8 @@ class Engine:
                 self.sweep_a_little()
         decisions.duplicate, decisions.instance_id = repeat, self.instance_id
         return decisions
+
+    step = method(checked_step, run)
 
     def sweep_a_little(self) -> bool:
         """Free some idle links. Returns False each time that all have been looked at."""

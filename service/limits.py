@@ -1,6 +1,6 @@
 """Limits and lifetimes that an operator can set."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from linkpilot.api.errors import InvalidError
 
@@ -17,6 +17,7 @@ class Limits:
     cell_idle_s: float = 86_400.0  # on the server's clock
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
+        for name in (field.name for field in fields(Limits)):
+            value = getattr(self, name)
             if not 0 < value <= 1e9:
                 raise InvalidError(f"{name} must be above 0 and at most 1e9, not {value}")

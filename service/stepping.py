@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linkpilot.api.columns import Ids, Ints
+from linkpilot.api.errors import InvalidError
 from linkpilot.api.request import Step
 from linkpilot.api.rows import Decisions, Measurements, Outcomes, Rejection
 from linkpilot.policies.interface import CHOICE, MEASUREMENT, OUTCOME, Records
@@ -28,8 +29,10 @@ class _Screened(NamedTuple):
     absent: int  # links that are not in the table, accepted or not
 
 
-def run_step(table: Table, step: Step, clock: Clock, expired_before_s: float) -> Decisions:
-    """Only creating links can fail, and nothing changes before that."""
+def run_step(
+    table: Table, step: Step, clock: Clock, expired_before_s: float, all_or_nothing: bool
+) -> Decisions:
+    """Nothing can fail once links are created, and nothing changes before that."""
     outcomes = measurements = None
     slots, absent = table.look_up(step.links, expired_before_s)
     if step.outcomes is not None:
@@ -38,6 +41,10 @@ def run_step(table: Table, step: Step, clock: Clock, expired_before_s: float) ->
     if step.measurements is not None:
         measurements = _screen_measurements(table, step.measurements, clock, expired_before_s)
         absent += measurements.absent
+    if all_or_nothing:
+        for screened in filter(None, (outcomes, measurements)):
+            if (worst := screened.verdicts.max()) >= FIRST_REJECTION:
+                raise InvalidError(table.setup.reason(Verdict(worst)))
     if absent:
         feedback = [each for each in (outcomes, measurements) if each is not None]
         slots = _create_absent(table, step.links, slots, feedback, clock)

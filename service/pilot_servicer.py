@@ -1,0 +1,97 @@
+"""The hot path over gRPC: decode, call the Engine, encode."""
+
+import time
+from typing import Any
+
+import grpc
+
+from linkpilot.api.errors import InvalidError
+from linkpilot.api.request import Step, checked_step
+from linkpilot.api.rows import Decisions, Measurements, Outcomes
+from linkpilot.api.step_codec import decode_step, encode_decisions, for_stream
+from linkpilot.service.call_stats import CallStats
+from linkpilot.service.engine import Engine
+from linkpilot.service.handlers import Context
+from linkpilot.service.streams import Streams
+from linkpilot.v1 import pilot_pb2
+
+
+class PilotServicer:
+    def __init__(self, engine: Engine, stats: CallStats, streams: Streams) -> None:
+        self._engine = engine
+        self._stream_latencies = stats.latencies["StepStream"]
+        self._streams = streams
+
+    async def _run(self, step: Step, all_or_nothing: bool = False) -> Decisions:
+        return self._engine.run(step, all_or_nothing)
+
+    async def Decide(self, request: pilot_pb2.DecideRequest) -> pilot_pb2.DecideResponse:
+        step = checked_step(
+            request.profile,
+            [request.link],
+            time_s=_optional(request, "time_s"),
+            cell=request.cell,
+            schedule=request.schedule or 1,
+            hold=request.hold or 1,
+        )
+        decisions = await self._run(step)
+        return pilot_pb2.DecideResponse(
+            arm=int(decisions.arm[0]),
+            fallback_arm=int(decisions.fallback[0]),
+            schedule=decisions.schedule[0].tolist() if step.schedule > 1 else None,
+            created=bool(decisions.created[0]),
+            exploring=bool(decisions.exploring[0]),
+            target_unreachable=bool(decisions.target_unreachable[0]),
+            instance_id=decisions.instance_id,
+        )
+
+    async def Report(self, request: pilot_pb2.ReportRequest) -> pilot_pb2.ReportResponse:
+        decisions = await self._run(_step_of_report(request), all_or_nothing=True)
+        return pilot_pb2.ReportResponse(
+            duplicate=decisions.duplicate, instance_id=decisions.instance_id
+        )
+
+    async def Step(self, request: pilot_pb2.StepRequest) -> bytes:
+        return encode_decisions(await self._run(decode_step(request)), request.request_id)
+
+    async def StepStream(self, context: Context) -> None:
+        with self._streams.opened() as stream:
+            while (received := await context.read()) is not grpc.aio.EOF:
+                started_s = time.perf_counter()
+                request = pilot_pb2.StepStreamRequest.FromString(received).step
+                step = decode_step(request)
+                if step.cell != stream.cell:
+                    stream.serve(step.cell)
+                reply = for_stream(encode_decisions(await self._run(step), request.request_id))
+                stream.writing_since_s = now_s = time.perf_counter()
+                self._stream_latencies.add(now_s - started_s)
+                await context.write(reply)
+                stream.writing_since_s = None
+
+
+def _step_of_report(request: pilot_pb2.ReportRequest) -> Step:
+    link, time_s = [request.link], _optional(request, "time_s")
+    outcomes = measurements = None
+    counted = bool(request.acks or request.nacks)
+    if counted or request.HasField("arm") or request.HasField("loss"):
+        counts = (request.acks, request.nacks) if counted else (None, None)
+        loss = _optional(request, "loss")
+        arm = _optional(request, "arm")
+        outcomes = Outcomes(link, arm, *counts, loss=loss, time_s=time_s, kind=request.kind)
+    columns = {name: _optional(request, name) for name in ("snr_db", "cqi", "beam")}
+    if any(value is not None for value in columns.values()):
+        measurements = Measurements(link, **columns, time_s=time_s)
+    if outcomes is None and measurements is None:
+        raise InvalidError("a report needs an outcome or a measurement")
+    return checked_step(
+        request.profile,
+        outcomes=outcomes,
+        measurements=measurements,
+        cell=request.cell,
+        source=request.retry_key.source,
+        sequence=request.retry_key.sequence,
+    )
+
+
+def _optional(message: Any, name: str) -> Any:
+    return getattr(message, name) if message.HasField(name) else None

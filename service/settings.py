@@ -1,0 +1,77 @@
+"""The server's settings, from a TOML file with flags and environment laid over it."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Literal
+
+from linkpilot.api.addresses import DEFAULT_ADDRESS
+from linkpilot.api.errors import InvalidError
+from linkpilot.api.expansion import expand
+from linkpilot.api.mappings import from_mapping
+from linkpilot.api.profile import Profile
+from linkpilot.service.limits import Limits
+
+OFF = "off"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Limits):
+    """`linkpilot serve --help` documents each."""
+
+    listen: tuple[str, ...] = (DEFAULT_ADDRESS,)
+    metrics: str = "127.0.0.1:9464"
+    health: str = OFF
+    state: str = "linkpilot.db"
+    tls_cert_file: Path | None = None
+    tls_key_file: Path | None = None
+    client_ca_file: Path | None = None
+    token_file: Path | None = None
+    admin_token_file: Path | None = None
+    insecure: bool = False
+    write_timeout_s: float = 10.0
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    profiles: tuple[Profile, ...] = field(default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.listen:
+            raise InvalidError("listen needs at least one address")
+        if not 0 < self.write_timeout_s <= 1e6:
+            raise InvalidError(f"write_timeout_s must be above 0, not {self.write_timeout_s}")
+
+
+def load_settings(file: Path | None, overrides: Mapping[str, Any]) -> Settings:
+    """An override that is None or empty was not given."""
+    values = _read(file) if file else {}
+    values |= {name: value for name, value in overrides.items() if value not in (None, (), [])}
+    return from_mapping(Settings, values, str(file or "settings"))
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InvalidError(f"{file} is not TOML in UTF-8: {error}") from None
+    if isinstance(values.get("listen"), str):
+        values["listen"] = [values["listen"]]
+    # Paths in a file are relative to it, wherever the server is started.
+    for name in (each.name for each in fields(Settings)):
+        value = values.get(name)
+        is_path = name.endswith("_file") or name == "state"
+        if is_path and isinstance(value, str) and value != OFF and "://" not in value:
+            values[name] = str(file.parent / value)
+    tables = values.get("profiles", {})
+    if not (isinstance(tables, dict) and all(isinstance(each, dict) for each in tables.values())):
+        raise InvalidError(f"{file}: declare each profile as a [profiles.NAME] table")
+    values["profiles"] = [_profile(file, name, table) for name, table in tables.items()]
+    return values
+
+
+def _profile(file: Path, name: str, table: dict[str, Any]) -> Profile:
+    profile = from_mapping(Profile, {**table, "name": name}, f"{file}: [profiles.{name}]")
+    try:
+        return expand(profile)
+    except InvalidError as error:
+        raise InvalidError(f"{file}: {error}") from None
