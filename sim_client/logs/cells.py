@@ -45,7 +45,7 @@ class TimeReader:
 
     def __init__(self, separator: str, unit: str | None) -> None:
         self._separator = separator
-        self._unit = unit
+        self._unit = unit and unit.lower()
         self._formats: list[str] | None = None  # empty for plain numbers
 
     def seconds(self, cells: "pd.Series[str]") -> Floats:

@@ -50,6 +50,19 @@ class Hints:
     time_unit: str | None = None
     period_s: float | None = None  # between rows; any times in the log are then ignored
 
+    def __post_init__(self) -> None:
+        for option, word, choices in (
+            ("--signal", self.signal, SIGNALS),
+            ("--time-unit", self.time_unit, SECONDS_PER_UNIT),
+        ):
+            if word is not None and word.lower() not in choices:
+                raise InvalidError(f"unknown {option} {word[:100]!r}{suggestion(word, choices)}")
+        if self.period_s is not None:
+            if self.time_column is not None:
+                raise InvalidError("give --time-column or --period, not both")
+            if not 1e-6 <= self.period_s <= 86_400:
+                raise InvalidError(f"--period must be from 1e-06 to 86400, not {self.period_s:g}")
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -114,10 +127,6 @@ def _locate(table: Table, wanted: str, option: str) -> int:
 
 def _signal(table: Table, hints: Hints, given: list[int], file_name: str) -> Signal | None:
     if hints.signal is not None:
-        if hints.signal.lower() not in SIGNALS:
-            raise InvalidError(
-                f"unknown --signal {hints.signal!r}{suggestion(hints.signal, SIGNALS)}"
-            )
         return next(each for each in SIGNALS if each == hints.signal.lower())
     names = [table.names[column] for column in given] if given and table.names else table.names
     for signal in SIGNALS:
@@ -132,8 +141,6 @@ def _signal(table: Table, hints: Hints, given: list[int], file_name: str) -> Sig
 
 def _time_column(table: Table, hints: Hints) -> int | None:
     if hints.time_column is not None:
-        if hints.period_s is not None:
-            raise InvalidError("give --time-column or --period, not both")
         return _locate(table, hints.time_column, "--time-column")
     found = _fits("time", table.names) if hints.period_s is None else []
     if len(found) > 1:

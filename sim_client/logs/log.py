@@ -3,10 +3,10 @@
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Self
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,8 @@ from numpy.typing import NDArray
 
 from linkpilot.api import InvalidError
 from linkpilot.api.columns import Floats, Ints
-from linkpilot.api.errors import suggestion
 from linkpilot.sim_client.logs.cells import TimeReader, numbers
 from linkpilot.sim_client.logs.columns import (
-    SECONDS_PER_UNIT,
     Columns,
     Hints,
     Signal,
@@ -61,9 +59,18 @@ class LogFacts:
 
 @dataclass(frozen=True)
 class Log:
+    """Use it in a `with` block, which frees its temporary files."""
+
     facts: LogFacts
     _times: BinaryIO
     _values: BinaryIO
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._times.close()
+        self._values.close()
 
     def between(self, start_s: float, end_s: float) -> tuple[Floats, Floats]:
         """time_s[row] and values[row, column], with one more row at each end if there is one."""
@@ -85,15 +92,16 @@ def _mapped(file: BinaryIO) -> Floats:
     return np.asarray(np.memmap(file, np.float64, "r"))
 
 
-@contextmanager
-def open_log(path: Path, hints: Hints | None = None) -> Iterator[Log]:
-    """Read and check the whole file. Its rows stay available until the block ends."""
-    with tempfile.TemporaryFile() as times, tempfile.TemporaryFile() as values:
+def read_log(path: Path, hints: Hints | None = None) -> Log:
+    """Read and check the whole file."""
+    with ExitStack() as on_error:
+        times, values = (on_error.enter_context(tempfile.TemporaryFile()) for _ in range(2))
         try:
-            facts = _spool(path, hints or Hints(), times, values)
+            log = Log(_spool(path, hints or Hints(), times, values), times, values)
         except InvalidError as error:
             raise InvalidError(f"{path.name}: {error}") from None
-        yield Log(facts, times, values)
+        on_error.pop_all()
+        return log
 
 
 def _spool(path: Path, hints: Hints, times_file: BinaryIO, values_file: BinaryIO) -> LogFacts:
@@ -115,9 +123,6 @@ class _RowReader:
     """Yields the rows that have a time and sensible values, and accounts for the others."""
 
     def __init__(self, table: Table, columns: Columns, hints: Hints) -> None:
-        if hints.time_unit not in (None, *SECONDS_PER_UNIT):
-            choices = suggestion(hints.time_unit or "", SECONDS_PER_UNIT)
-            raise InvalidError(f"unknown --time-unit {hints.time_unit!r}{choices}")
         self._table, self._columns = table, columns
         self._period_s = hints.period_s or _UNTIMED_PERIOD_S
         time_name = table.names[columns.time] if table.names and columns.time is not None else ""

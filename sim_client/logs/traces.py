@@ -11,7 +11,7 @@ from linkpilot.api import InvalidError, get_preset
 from linkpilot.api.columns import Floats
 from linkpilot.sim_client.channels.snr import SLOT_S
 from linkpilot.sim_client.logs.columns import Hints
-from linkpilot.sim_client.logs.log import open_log
+from linkpilot.sim_client.logs.log import read_log
 
 WIDE_WINDOWS = 10
 _CELLS_PER_WINDOW = 8
@@ -43,7 +43,7 @@ class SnrTrace:
 
 def read_snr_trace(path: Path) -> SnrTrace:
     """Read a whole log of SNR, or of CQI from LTE's table, with its gaps cut out."""
-    with open_log(path) as log:
+    with read_log(path) as log:
         time_s, values = log.between(0, np.inf)
         if log.facts.signal not in ("snr", "cqi"):
             raise InvalidError(f"{path.name} is a log of {log.facts.signal}, not of SNR or CQI")
@@ -94,6 +94,6 @@ def _near(counts: ArrayLike, deviation: int) -> Floats:
 
 
 def read_packet_trace(path: Path) -> PacketTrace:
-    with open_log(path, Hints(signal="ack")) as log:
+    with read_log(path, Hints(signal="ack")) as log:
         time_s, values = log.between(0, np.inf)
         return PacketTrace(time_s.copy(), *values.T.copy())

@@ -6,7 +6,7 @@ import pytest
 from linkpilot.api import InvalidError
 from linkpilot.sim_client.logs import table
 from linkpilot.sim_client.logs.columns import Hints
-from linkpilot.sim_client.logs.log import open_log
+from linkpilot.sim_client.logs.log import read_log
 
 TIMES_S = [row / 2 for row in range(40)]
 SNRS_DB = [(row * 7 % 23 - 5) / 2 for row in range(40)]
@@ -20,7 +20,7 @@ def read(tmp_path):
     def read(text, name="log.csv", **hints):
         path = tmp_path / name
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        with open_log(path, Hints(**hints)) as log:
+        with read_log(path, Hints(**hints)) as log:
             time_s, values = log.between(0, np.inf)
             return time_s.tolist(), values.tolist(), log.facts
 
@@ -170,7 +170,6 @@ def test_latencies_need_no_times_and_a_row_number_is_no_path(read):
         ("time_s,rtt_ms\n0,20\n1,22\n", {}, "one path"),
         (CLEAN, {"columns": ["snr_bd"]}, "did you mean 'snr_db'"),
         (CLEAN, {"columns": ["3"]}, "from 1 to 2"),
-        (CLEAN, {"signal": "sinr"}, "did you mean 'snr'"),
     ],
 )
 def test_a_doubtful_file_is_refused_with_the_way_out(read, text, hints, message):

@@ -1,0 +1,91 @@
+"""A simulated run's report as a table."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from linkpilot.cli.output import number, print_table
+from linkpilot.sim_client.report import LatencyResult, RateResult, Report, goodput_shares
+from linkpilot.sim_client.scenario import CVAR_LEVEL
+
+
+def print_report(title: str, report: Report) -> None:
+    rates = [each for each in report.results if isinstance(each, RateResult)]
+    latencies = [each for each in report.results if isinstance(each, LatencyResult)]
+    headers, rows, key = _rate_table(rates, report) if rates else _latency_table(latencies, report)
+    print_table(headers, rows, title=title, notes=[key, *_provenance(report)])
+
+
+def print_comparison(title: str, reports: dict[str, Report]) -> None:
+    """Several channels' reports, a row each."""
+    any_report = next(iter(reports.values()))
+    rows = []
+    for channel, report in reports.items():
+        shares = goodput_shares(report)
+        best = max(share for _, share in shares)
+        cells = [
+            Text(f"{share:.0%} {each.excess_outage:z6.1%}", "bold green" if share == best else "")
+            for each, share in shares
+        ]
+        rows.append([Text(channel), *cells])
+    labels = [each.label.replace(", ", ",\n") for each in any_report.results[:-1]]
+    key = (
+        "Each pair is goodput, as a share of an oracle's, and then outage, less what the safest"
+        f" rate would lose too. The target is {any_report.max_outage:.0%}, for all but"
+        " ra-klinf-lcb, which has none, and srsRAN's rule, which aims at 1%."
+    )
+    print_table(["channel", *labels], rows, title=title, notes=[key, *_provenance(any_report)])
+
+
+def _rate_table(
+    results: Sequence[RateResult], report: Report
+) -> tuple[list[str], list[list[str]], str]:
+    headers = [
+        "",
+        f"goodput\n{report.unit}",
+        "gain",
+        "outage",
+        "excess\noutage",
+        f"regret\n{report.unit}",
+    ]
+    rows = [
+        [
+            each.label,
+            f"{each.goodput:.3f}",
+            "reference" if each.name == report.reference else number(each.gain, "+.1%"),
+            f"{each.outage:.2%}",
+            f"{each.excess_outage:z.2%}",
+            f"{each.regret:z.3f}",
+        ]
+        for each in results
+    ]
+    key = (
+        f"Means over {report.transmissions:,} transmissions. The outage target is"
+        f" {100 * (report.max_outage or 0):g}%; excess outage leaves out what the safest arm would"
+        " lose too. Regret is goodput short of the oracle's."
+    )
+    if any(each.name == "ra-klinf-lcb" for each in results):
+        key += " ra-klinf-lcb has no target: it weighs the mean against the worst case."
+    return headers, rows, key
+
+
+def _latency_table(
+    results: Sequence[LatencyResult], report: Report
+) -> tuple[list[str], list[list[str]], str]:
+    rows = []
+    for each in results:
+        path, share = max(each.path_shares, key=lambda pair: pair[1])
+        figures = (f"{value:.4g}" for value in (each.latency, each.cvar, each.regret))
+        rows.append([each.label, *figures, f"{path} ({share:.0%})"])
+    key = (
+        f"Latency in {report.unit}, over {report.transmissions:,} packets. CVaR is the mean of the"
+        f" slowest {1 - CVAR_LEVEL:.0%}. Regret is how far the mean + CVaR of each packet's path"
+        " lies above the best path's."
+    )
+    return ["", "mean", "CVaR", "regret", "most used path"], rows, key
+
+
+def _provenance(report: Report) -> Iterator[str]:
+    for heading, sentences in (("Measured", report.measured), ("Modelled", report.modelled)):
+        if sentences:
+            yield f"\n{heading}: {' '.join(sentences)}"

@@ -1,0 +1,99 @@
+"""Everything about a run except who competes in it."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from linkpilot.api import InvalidError, Profile
+from linkpilot.sim_client.contenders import Contender
+from linkpilot.sim_client.episodes import Episode, Rules
+
+POLICIES = ("tracker", "param-ucb-m", "ra-klinf-lcb")
+CVAR_LEVEL = 0.95
+EPISODE_CELLS = 2_000_000  # slots × links × values in each; this bounds a run's memory
+_MAX_DELAY_SLOTS = 1_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conditions:
+    """What the user can set about the radio and its feedback."""
+
+    max_outage: float = 0.1
+    delay_s: float = 0.003  # from a transmission to when its result can be used
+    feedback_loss: float = 0.0  # the share of results that never come back
+    report_period_s: float = 0.01  # 0 for no reports
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_between("--max-outage", self.max_outage, 1e-6, 0.99)
+        check_between("--delay", self.delay_s, 0, 3600)
+        check_between("--feedback-loss", self.feedback_loss, 0, 1)
+        check_between("--report-period", self.report_period_s, 0, 3600)
+        check_between("--seed", self.seed, 0, 2**63)
+
+    def rules(self, slot_s: float) -> Rules:
+        """Durations become whole slots, and a result is never known within its own slot."""
+        delay_slots = max(whole_slots(self.delay_s, slot_s), 1)
+        if delay_slots > _MAX_DELAY_SLOTS:
+            raise InvalidError(f"--delay is {delay_slots:,} slots; at most {_MAX_DELAY_SLOTS:,}")
+        report_slots = whole_slots(self.report_period_s, slot_s)
+        return Rules(max_outage=self.max_outage, delay_slots=delay_slots, report_slots=report_slots)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario:
+    arms: Profile  # a profile that names only its arms
+    unit: str  # of goodput, or of latency
+    conditions: Conditions
+    slot_s: float
+    slots: int | None  # on the run's time line; None is without end
+    links: int
+    links_are_segments: bool = False  # parts of one link's time line, played side by side
+    steps: int | None  # slots to play, which is fewer than `slots` when links are segments
+    episodes: Iterator[Episode]
+    baselines: list[Contender]
+    measured: list[str] = field(default_factory=list)  # sentences for the report
+    modelled: list[str] = field(default_factory=list)
+
+    @property
+    def is_latency(self) -> bool:
+        return not (self.arms.preset or self.arms.rates)
+
+    @property
+    def policies(self) -> tuple[str, ...]:
+        """Those that can serve these arms."""
+        if self.is_latency:
+            return POLICIES[2:]
+        return POLICIES if self.arms.preset or self.arms.thresholds_db else POLICIES[1:]
+
+
+def whole_slots(duration_s: float, slot_s: float) -> int:
+    """Rounded up, but not for the sake of a floating-point error."""
+    return math.ceil(round(duration_s / slot_s, 6))
+
+
+def check_between(option: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:
+        raise InvalidError(f"{option} must be from {low:g} to {high:g}, not {value:g}")
+
+
+def rate_unit(preset: str) -> str:
+    return "Mbit/s" if preset.startswith("802.11") else "bit/RE"
+
+
+def duration_text(seconds: float) -> str:
+    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{round(seconds, 1):,g} s"
+
+
+def feedback_text(conditions: Conditions, slot_s: float, *, reports: bool) -> str:
+    rules = conditions.rules(slot_s)
+    text = (
+        f"One transmission every {duration_text(slot_s)}, whose result is known"
+        f" {duration_text(rules.delay_slots * slot_s)} later"
+    )
+    if conditions.feedback_loss:
+        text += f" or, {conditions.feedback_loss:.0%} of the time, never"
+    if reports and rules.report_slots:
+        period = duration_text(rules.report_slots * slot_s)
+        return f"{text}; a biased SNR report in 2 dB steps every {period}."
+    return f"{text}; no SNR reports." if reports else f"{text}."
