@@ -29,16 +29,14 @@ class Tally:
             return
         slots, frame = slice(window.slots.stop), window.episode.frame
         counted, bins = frame.counted[slots], (frame.position[slots] // self._bin_slots).ravel()
-        self._slots_by_link += np.sum(counted, axis=0, dtype=np.float64)
+        self._slots_by_link += counted.sum(axis=0)
         for name, score in window.scores(slots):
             by_link, by_bin = self._by_link[name], self._by_bin[name]
             for quantity, values in score.items():
-                by_link[quantity] = by_link.get(quantity, 0) + np.asarray(
-                    values.sum(0, where=counted)
-                )
+                by_link[quantity] = by_link.get(quantity, 0) + values.sum(axis=0, where=counted)
                 shown = counted & self._first_link if quantity in _OF_ONE_LINK else counted
                 sums = [np.bincount(bins, each.ravel(), _BINS) for each in (values * shown, shown)]
-                by_bin[quantity] = by_bin.get(quantity, 0) + np.array(sums)
+                by_bin[quantity] = by_bin.get(quantity, 0) + np.array(sums, np.float64)
 
     def transmissions(self, links: slice = slice(None)) -> int:
         """Of each contender."""
