@@ -75,14 +75,17 @@ def _latency_table(
     rows = []
     for each in results:
         path, share = max(each.path_shares, key=lambda pair: pair[1])
-        figures = (f"{value:.4g}" for value in (each.latency, each.cvar, each.regret))
+        figures = (
+            f"{value:.4g}"
+            for value in (each.latency, each.cvar, each.latency + each.cvar, each.regret)
+        )
         rows.append([each.label, *figures, f"{path} ({share:.0%})"])
     key = (
         f"Latency in {report.unit}, over {report.transmissions:,} packets. CVaR is the mean of the"
-        f" slowest {1 - CVAR_LEVEL:.0%}. Regret is how far the mean + CVaR of each packet's path"
-        " lies above the best path's."
+        f" slowest {1 - CVAR_LEVEL:.0%}. Regret is how far the sum for each packet's path, taken"
+        " over all of that path's latencies, lies above the best path's."
     )
-    return ["", "mean", "CVaR", "regret", "most used path"], rows, key
+    return ["", "mean", "CVaR", "sum", "regret", "most used path"], rows, key
 
 
 def _provenance(report: Report) -> Iterator[str]:

@@ -26,6 +26,9 @@ FeedbackLoss = Annotated[
 ReportPeriod = Annotated[
     float, typer.Option(metavar="SECONDS", help="Between a link's SNR reports; 0 for none.")
 ]
+OllaStep = Annotated[
+    float | None, typer.Option(metavar="DB", help="Also show OLLA with this step on a NACK.")
+]
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same result.")]
 Plot = Annotated[
     Path | None,

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from linkpilot.api.columns import Ints
 from linkpilot.sim_client.contenders import Chooser, Contender, Feedback
-from linkpilot.sim_client.episodes import Episode, Score
+from linkpilot.sim_client.episodes.base import Episode, Score
 from linkpilot.sim_client.scenario import Scenario
 
 ORACLE = "oracle"

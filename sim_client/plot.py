@@ -15,9 +15,9 @@ from linkpilot.sim_client.report import Report, goodput_shares
 from linkpilot.sim_client.scenario import Scenario
 from linkpilot.sim_client.tally import Tally
 
-# Okabe and Ito's colours for the policies; baselines are grey.
+# Okabe and Ito's colours for the policies; shipped baselines are grey.
 _COLOURS = {"tracker": "#0072B2", "param-ucb-m": "#E69F00", "ra-klinf-lcb": "#009E73"}
-_BASELINE_STYLES = (("0.25", "-"), ("0.6", "-"), ("0.4", ":"))
+_BASELINE_STYLES = (("0.25", "-"), ("0.6", "-"), ("#CC79A7", "-"))
 
 
 class _Panel(NamedTuple):
@@ -133,8 +133,9 @@ def _draw(axes: Axes, panel: _Panel, scenario: Scenario, tally: Tally, report: R
             (1, target),
             xycoords=("axes fraction", "data"),
             color="#D55E00",
-            ha="right",
-            va="bottom",
+            xytext=(3, 0),
+            textcoords="offset points",
+            va="center",
             fontsize=8.5,
         )
         axes.set_ylim(0, min(1.6 * max(target, worst), 100))  # a cold start would flatten the rest

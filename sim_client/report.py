@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from linkpilot.sim_client.episodes import path_share
+from linkpilot.sim_client.episodes.latency import path_share
 from linkpilot.sim_client.loop import ORACLE
 from linkpilot.sim_client.scenario import Scenario
 from linkpilot.sim_client.tally import Tally

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from linkpilot.api import InvalidError, Profile
 from linkpilot.sim_client.contenders import Contender
-from linkpilot.sim_client.episodes import Episode, Rules
+from linkpilot.sim_client.episodes.base import Episode
+from linkpilot.sim_client.episodes.rates import Rules
 
 POLICIES = ("tracker", "param-ucb-m", "ra-klinf-lcb")
 CVAR_LEVEL = 0.95
@@ -22,6 +23,7 @@ class Conditions:
     delay_s: float = 0.003  # from a transmission to when its result can be used
     feedback_loss: float = 0.0  # the share of results that never come back
     report_period_s: float = 0.01  # 0 for no reports
+    olla_step_db: float | None = None  # on a NACK, for one more baseline
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -29,6 +31,8 @@ class Conditions:
         check_between("--delay", self.delay_s, 0, 3600)
         check_between("--feedback-loss", self.feedback_loss, 0, 1)
         check_between("--report-period", self.report_period_s, 0, 3600)
+        if self.olla_step_db is not None:
+            check_between("--olla-step", self.olla_step_db, 1e-4, 20)
         check_between("--seed", self.seed, 0, 2**63)
 
     def rules(self, slot_s: float) -> Rules:

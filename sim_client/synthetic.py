@@ -12,6 +12,7 @@ from linkpilot.api import InvalidError, Profile
 from linkpilot.api.columns import Floats
 from linkpilot.api.errors import suggestion
 from linkpilot.api.expansion import expand
+from linkpilot.sim_client.baselines import latency_baselines, olla_baselines
 from linkpilot.sim_client.channels.beams import BeamChannel
 from linkpilot.sim_client.channels.latency import LATENCY_CHANNELS
 from linkpilot.sim_client.channels.snr import (
@@ -22,8 +23,9 @@ from linkpilot.sim_client.channels.snr import (
     TwoStates,
     take,
 )
-from linkpilot.sim_client.contenders import latency_baselines, olla_baselines
-from linkpilot.sim_client.episodes import Episode, Frame, LatencyEpisode, SnrEpisode
+from linkpilot.sim_client.episodes.base import Episode, Frame
+from linkpilot.sim_client.episodes.latency import LatencyEpisode
+from linkpilot.sim_client.episodes.rates import SnrEpisode
 from linkpilot.sim_client.radio import Radio
 from linkpilot.sim_client.scenario import (
     CVAR_LEVEL,
@@ -76,7 +78,7 @@ def synthetic_scenario(
     if expanded.rates:
         radios = _radios(channels[0], expanded, links, rng)
         rates, rules = np.array(expanded.rates), conditions.rules(slot_s)
-        baselines = olla_baselines(expanded, conditions.max_outage, links)
+        baselines = olla_baselines(expanded, conditions, links)
 
         def build(frame: Frame, snr_db: Floats) -> Episode:
             return SnrEpisode(frame, snr_db, radios, rates, rules, rng)

@@ -56,6 +56,7 @@ def replay(
     delay: shared.Delay = 0.003,
     feedback_loss: shared.FeedbackLoss = 0.0,
     report_period: shared.ReportPeriod = 0.01,
+    olla_step: shared.OllaStep = None,
     seed: shared.Seed = 0,
     one_link: Annotated[
         bool, typer.Option("--one-link", help="Play a long log whole, not in segments. Slow.")
@@ -73,7 +74,7 @@ def replay(
     from linkpilot.cli.running import play, show
     from linkpilot.sim_client.logs.columns import Hints
     from linkpilot.sim_client.logs.log import read_log
-    from linkpilot.sim_client.replay import replay_scenario
+    from linkpilot.sim_client.replay.scenario import replay_scenario
     from linkpilot.sim_client.run import Run, Setting
     from linkpilot.sim_client.scenario import Conditions
 
@@ -84,6 +85,7 @@ def replay(
         delay_s=delay,
         feedback_loss=feedback_loss,
         report_period_s=report_period,
+        olla_step_db=olla_step,
         seed=seed,
     )
     hints = Hints(

@@ -51,6 +51,7 @@ def sim(
     delay: shared.Delay = 0.003,
     feedback_loss: shared.FeedbackLoss = 0.0,
     report_period: shared.ReportPeriod = 0.01,
+    olla_step: shared.OllaStep = None,
     seed: shared.Seed = 0,
     forever: Annotated[
         bool,
@@ -91,6 +92,7 @@ def sim(
         delay_s=delay,
         feedback_loss=feedback_loss,
         report_period_s=report_period,
+        olla_step_db=olla_step,
         seed=seed,
     )
     links *= len(cells) if cells else 1

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal, get_args
 
 from linkpilot.api import InvalidError
@@ -37,6 +38,7 @@ _USUAL = {
     "rate": (r"((phy|tx|data) )?(bit ?)?rate( (mbps|mbit s|mb s))?",),
     "ack": (r"first try ack", r"ack|acked|success"),
 }
+_LINK_ID = re.compile(r"(c )?rnti|imsi|(ue|link|sta|station|beam|ssb|path)( id| index)?|mac")
 _ROW_NUMBER = re.compile(r"|unnamed \d+|id|index|no|row|sample|seq|sequence")
 
 
@@ -86,6 +88,7 @@ def unit_in(name: str) -> str | None:
 
 
 def find_columns(table: Table, hints: Hints, file_name: str) -> Columns:
+    _check_one_link(table)
     given = [_locate(table, each, "--column") for each in hints.columns]
     signal = _signal(table, hints, given, file_name)
     time = _time_column(table, hints)
@@ -93,6 +96,8 @@ def find_columns(table: Table, hints: Hints, file_name: str) -> Columns:
     if signal is None:
         needed.append(f"--signal ({', '.join(SIGNALS)})")
     values = given or _usual_columns(table, signal, time)
+    if signal == "latency" and table.names:
+        values.sort(key=lambda column: words_of(table.names[column]))  # so that order is no matter
     if not values:
         needed.append("--column")
     if time is None and hints.period_s is None and signal != "latency":
@@ -104,6 +109,18 @@ def find_columns(table: Table, hints: Hints, file_name: str) -> Columns:
     if time in values:
         raise InvalidError(f"{table.describe(time)} cannot be both the time and the signal")
     return Columns(signal, values, time)
+
+
+def _check_one_link(table: Table) -> None:
+    """Several links' rows in turn would pass for one link with a wild channel."""
+    for column, name in enumerate(table.names):
+        if _LINK_ID.fullmatch(words_of(name)):
+            ids = [row[column] for row in table.sample if column < len(row)]
+            if 3 * sum(before != after for before, after in pairwise(ids)) > max(len(ids), 6):
+                raise InvalidError(
+                    f"{table.describe(column)} keeps changing, so the rows are of several links;"
+                    " keep one link's rows, or give each beam or path a column of its own"
+                )
 
 
 def _fits(role: str, names: Sequence[str]) -> list[int]:

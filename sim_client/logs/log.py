@@ -197,7 +197,9 @@ class _RowReader:
                 )
         if self.facts.rows < 2 and not skipped[_REPEATED]:
             names = ", ".join(map(repr, self.facts.columns[:4]))
-            raise InvalidError(f"fewer than two rows have a time and a value in {names}")
+            raise InvalidError(
+                f"fewer than two rows have a time and a value in {names}; check --column"
+            )
 
 
 class _TimeLine:

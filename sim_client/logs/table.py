@@ -19,7 +19,7 @@ _SAMPLE_LINES = 200
 _CHUNK_CELLS = 200_000
 _VALUE = re.compile(r"[-+−]?[.,]?\d[\d\s.,:/_+\-eETZ]*([AP]M)?")  # a number or a date
 _ONE_NUMBER = re.compile(r"[-+−]?\d+(,\d+)?")
-_UNIT = re.compile(r"[(\[]?(s|sec|ms|us|µs|ns|min|dB|dBm|Mbps|Mbit/s|)[)\]]?", re.IGNORECASE)
+_UNIT = re.compile(r"[(\[]?(s|sec|ms|us|µs|ns|min|dB|dBm|Mbps|Mbit/s)[)\]]?", re.IGNORECASE)
 
 Row = list[str]
 
@@ -31,6 +31,7 @@ class Table:
     misfit: str  # why a header was not used
     width: int
     value_columns: list[int]  # those that hold numbers or dates
+    sample: list[Row]  # the first rows of data
     first_row: int  # counted from 1, as a spreadsheet does
     rows: Iterator[Row]
 
@@ -75,8 +76,9 @@ def read_table(text: TextIO, is_usual_name: Callable[[str], bool]) -> Table:
         names, misfit = [], f"its header names {len(names)} columns but its rows have {width}"
     width = max(width, len(names))
     names = names and names + [""] * (width - len(names))
+    sample = sample[start:]
     return Table(
-        separator, names, misfit, width, value_columns, start + 1, chain(sample[start:], rows)
+        separator, names, misfit, width, value_columns, sample, start + 1, chain(sample, rows)
     )
 
 
@@ -124,6 +126,9 @@ def _header(
     def is_data(row: Row) -> bool:
         return not words(row) and any(map(_VALUE.fullmatch, row))
 
+    def is_units(row: Row) -> bool:
+        return any(map(_UNIT.fullmatch, row)) and not any(map(is_usual_name, row))
+
     def merit(index: int) -> tuple[bool, int, int]:
         row = sample[index]
         fits = 2 * sum(map(bool, row)) > len(value_columns)
@@ -131,12 +136,12 @@ def _header(
 
     start = next((index for index, row in enumerate(sample) if is_data(row)), len(sample))
     above = [index for index in range(start) if words(sample[index])]
-    candidates = [index for index in above if not all(map(_UNIT.fullmatch, sample[index]))]
+    candidates = [index for index in above if not is_units(sample[index])]
     best = max(reversed(candidates), key=merit, default=None)
     if best is None or not merit(best)[0]:
         return [], start
     names = sample[best]
-    if best + 1 in above and all(map(_UNIT.fullmatch, sample[best + 1])):
+    if best + 1 in above and is_units(sample[best + 1]):
         units = chain(sample[best + 1], [""] * len(names))
         return [
             f"{name} {unit}".strip() for name, unit in zip(names, units, strict=False)

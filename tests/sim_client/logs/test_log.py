@@ -56,7 +56,9 @@ FORMS = {
     "repeated times": "time_s,snr_db\n" + "".join(f"{row}\n{row}\n" for row in ROWS),
     "dashes": CLEAN.replace("\n3,", "\n2.7,-\n2.8,n/a\n3,"),
     "milliseconds": timed("time_ms", lambda time_s: 1000 * time_s),
-    "a row of units": timed("time", lambda time_s: 1000 * time_s).replace("\n", "\nms;dB\n", 1),
+    "a row of units": timed("time", lambda time_s: 1000 * time_s).replace(
+        "\n", "\nms;dB;km/h\n", 1
+    ),
     "Unix seconds": timed("timestamp", lambda time_s: 1.7e9 + 0.1 + time_s),
     "Unix nanoseconds": timed("timestamp", lambda time_s: int(1.7e18 + 1e9 * time_s)),
     "ISO dates": dated("%Y-%m-%dT%H:%M:%S.%f+02:00"),
@@ -167,6 +169,7 @@ def test_latencies_need_no_times_and_a_row_number_is_no_path(read):
         (CLEAN.replace("-2.5", "(2.5)").replace("-1", "1-"), {}, r"unreadable, such as '\(2.5\)'"),
         ("time_s,snr\n0,-\n1,-\n", {}, "fewer than two rows"),
         ('time_s,snr,note\n0,1,\n1,2,"oops\n2,3,\n', {}, "not a table at line"),
+        ("time_s,rnti,snr\n" + "".join(f"{n},{n % 2},9\n" for n in range(9)), {}, "several links"),
         ("time_s,rtt_ms\n0,20\n1,22\n", {}, "one path"),
         (CLEAN, {"columns": ["snr_bd"]}, "did you mean 'snr_db'"),
         (CLEAN, {"columns": ["3"]}, "from 1 to 2"),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linkpilot.sim_client.episodes import Frame
+from linkpilot.sim_client.episodes.base import Frame
 from linkpilot.sim_client.scenario import EPISODE_CELLS, duration_text
 
 _WARM_UP_SLOTS = 1_000

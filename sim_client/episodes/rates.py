@@ -1,57 +1,19 @@
-"""The truth about a stretch of slots on many links, settled before anyone decides.
+"""Episodes in which an arm is a rate, and a transmission is acknowledged or not."""
 
-Every contender meets the same channel and the same luck. An episode answers two questions: what
-comes back from these arms, and what were they worth? A long run is a series of episodes.
-"""
-
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
 from linkpilot.api.columns import Floats, Ints
+from linkpilot.sim_client.episodes.base import Episode, Frame, Score, pick
 from linkpilot.sim_client.oracle import Expected, best_map, hindsight_oracle
 from linkpilot.sim_client.radio import Radio, curve
 
 UNHEARD_DB = -20.0  # a beam this weak goes unreported
-
-Score = dict[str, Floats]
-"""Named quantities as [slot, link], each of which is reported as its mean."""
-
-
-@dataclass(frozen=True)
-class Frame:
-    """Where an episode lies in its run."""
-
-    position: Ints  # [slot, link]: the slot's number in the run
-    counted: NDArray[np.bool_]  # [slot, link]: false for warm-up and padding
-    continues: bool  # the links are those of the episode before, not new ones
-
-
-class Episode(ABC):
-    def __init__(self, frame: Frame) -> None:
-        self.frame = frame
-        self.slots, self.links = frame.position.shape
-        self._link = np.arange(self.links)
-
-    @abstractmethod
-    def results(self, slot: int, arms: Ints) -> NDArray[Any]:
-        """For each link, whether its arm was acknowledged, or else the latency that it met."""
-
-    def reports_db(self, slot: int) -> Floats | None:
-        """What the receivers report in this slot, as [link, beam]; NaN for a beam not heard."""
-        return None
-
-    @abstractmethod
-    def score(self, slots: slice, arms: Ints) -> Score:
-        """What arms[slot, link] were worth in these slots."""
-
-    @abstractmethod
-    def oracle_score(self, slots: slice) -> Score: ...
 
 
 class RateEpisode(Episode):
@@ -139,7 +101,7 @@ class SnrEpisode(RateEpisode):
 
     def _chance(self, slots: slice, arms: Ints) -> Floats:
         beam, rate = np.divmod(arms, len(self._rates))
-        margin_db = _pick(self._snr_db[slots], beam) - self._thresholds_db[self._link, rate]
+        margin_db = pick(self._snr_db[slots], beam) - self._thresholds_db[self._link, rate]
         return self._curve(margin_db)
 
     def _curve(self, margin_db: Floats) -> Floats:
@@ -179,48 +141,7 @@ class TableEpisode(RateEpisode):
         return np.asarray(self._luck[slot] < self._success[slot, self._link, arms])
 
     def _chance(self, slots: slice, arms: Ints) -> Floats:
-        return _pick(self._success[slots], arms)
+        return pick(self._success[slots], arms)
 
     def _safest_chance(self, slots: slice) -> Floats:
         return np.asarray(self._success[slots].max(axis=2))
-
-
-class LatencyEpisode(Episode):
-    """From latency[slot, link, path]. The oracle keeps to the path with the least mean + CVaR."""
-
-    def __init__(self, frame: Frame, latency: Floats, cvar_level: float) -> None:
-        super().__init__(frame)
-        self._latency = latency
-        self._cvar_level = cvar_level
-        paths = latency[frame.counted].T
-        objective = np.array([path.mean() + self._tail(path, path).mean() for path in paths])
-        self._gaps = objective - objective.min()
-
-    def results(self, slot: int, arms: Ints) -> Floats:
-        return np.asarray(self._latency[slot, self._link, arms])
-
-    def score(self, slots: slice, arms: Ints) -> Score:
-        latency = _pick(self._latency[slots], arms)
-        return {
-            "latency": latency,
-            "cvar": self._tail(latency, latency[self.frame.counted[slots]]),
-            "regret": self._gaps[arms],
-            "best_path_share": (self._gaps[arms] == 0).astype(np.float64),
-        } | {path_share(path): (arms == path) * 1.0 for path in range(len(self._gaps))}
-
-    def oracle_score(self, slots: slice) -> Score:
-        return self.score(slots, np.full(self.frame.position[slots].shape, self._gaps.argmin()))
-
-    def _tail(self, latency: Floats, sample: Floats) -> Floats:
-        """Rockafellar and Uryasev's form, whose mean over the sample is the sample's CVaR."""
-        edge = np.quantile(sample, self._cvar_level, method="inverted_cdf")
-        return np.asarray(edge + np.maximum(latency - edge, 0) / (1 - self._cvar_level))
-
-
-def path_share(path: int) -> str:
-    """The name of the quantity that is 1 where this path was chosen."""
-    return f"path_{path}"
-
-
-def _pick(table: Floats, choice: Ints) -> Floats:
-    return np.asarray(np.take_along_axis(table, choice[..., None], axis=2)[..., 0])

@@ -1,11 +1,7 @@
-"""A measured log as a scenario: what was measured sets the channel, and the rest is modelled.
-
-One link would need a round trip for every transmission. So a long log is cut into segments that
-run side by side as links of their own, each after an unscored warm-up on the slots before it.
-"""
+"""For each kind of log: the arms, the truth that its rows imply, and the baselines."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,38 +10,29 @@ from numpy.random import Generator
 from linkpilot.api import PRESET_NAMES, InvalidError, Profile, get_preset
 from linkpilot.api.columns import Floats, Ints
 from linkpilot.api.expansion import expand
-from linkpilot.sim_client.contenders import Contender, latency_baselines, olla_baselines
-from linkpilot.sim_client.episodes import (
-    UNHEARD_DB,
-    Episode,
-    Frame,
-    LatencyEpisode,
-    SnrEpisode,
-    TableEpisode,
-)
+from linkpilot.sim_client.baselines import latency_baselines, olla_baselines
+from linkpilot.sim_client.contenders import Contender
+from linkpilot.sim_client.episodes.base import Episode, Frame
+from linkpilot.sim_client.episodes.latency import LatencyEpisode
+from linkpilot.sim_client.episodes.rates import UNHEARD_DB, SnrEpisode, TableEpisode
 from linkpilot.sim_client.logs.columns import unit_in
-from linkpilot.sim_client.logs.log import PACKETS_PER_WINDOW, Log, LogFacts
+from linkpilot.sim_client.logs.log import PACKETS_PER_WINDOW, Log
 from linkpilot.sim_client.logs.traces import WIDE_WINDOWS, PacketTrace, cqi_to_snr_db
 from linkpilot.sim_client.scenario import (
     CVAR_LEVEL,
     Conditions,
-    Scenario,
-    check_between,
     duration_text,
     feedback_text,
     rate_unit,
 )
-from linkpilot.sim_client.segments import Segments
 from linkpilot.sim_client.synthetic import drawn_radio
 
-_LONGEST_USUAL_SLOT_S = 0.01
-_USUAL_TRANSMISSIONS = 500_000  # past this a log with slow rows gets longer slots
 _RATE_TOLERANCE = 0.01  # drivers round: 7.2 Mbit/s is 7.222
 _MAX_RATES = 512
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Model:
+class Model:
     arms: Profile
     unit: str
     values_per_slot: int
@@ -54,53 +41,9 @@ class _Model:
     notes: list[str]
 
 
-def replay_scenario(
-    log: Log,
-    conditions: Conditions,
-    *,
-    preset: str | None = None,
-    slot_s: float | None = None,
-    one_link: bool = False,
-) -> Scenario:
-    facts, rng = log.facts, np.random.default_rng(conditions.seed)
-    if facts.signal == "latency":
-        if preset or slot_s:
-            raise InvalidError("--preset and --slot do not apply to latencies: a row is a packet")
-        slot_s, slots = facts.period_s, facts.rows
-        model = _latency_model(log)
-    else:
-        slot_s = _usual_slot_s(facts) if slot_s is None else slot_s
-        check_between("--slot", slot_s, 1e-6, min(facts.duration_s, 60))
-        slots = math.floor(round(facts.duration_s / slot_s, 6)) + 1
-        build = _packet_model if facts.signal == "ack" else _snr_model
-        model = build(log, preset, slot_s, conditions, rng)
-    segments = Segments.plan(slots, model.values_per_slot, one_link)
-    return Scenario(
-        arms=model.arms,
-        unit=model.unit,
-        conditions=conditions,
-        slot_s=slot_s,
-        slots=slots,
-        links=segments.links,
-        links_are_segments=True,
-        steps=segments.steps,
-        episodes=map(model.episode, segments.frames()),
-        baselines=model.baselines(segments.links),
-        measured=list(_measured(facts)),
-        modelled=[*model.notes, *segments.notes(slot_s if facts.timed else None)],
-    )
-
-
-def _usual_slot_s(facts: LogFacts) -> float:
-    """One transmission a row, or several where the rows are slower than a scheduler."""
-    return min(
-        facts.period_s, max(_LONGEST_USUAL_SLOT_S, facts.duration_s / _USUAL_TRANSMISSIONS), 60
-    )
-
-
-def _snr_model(
+def snr_model(
     log: Log, preset: str | None, slot_s: float, conditions: Conditions, rng: Generator
-) -> _Model:
+) -> Model:
     signal, beams = log.facts.signal, len(log.facts.columns)
     preset = preset or ("lte" if signal == "cqi" else "nr-table2")
     arms = Profile(name="replay", preset=preset, beams=beams)
@@ -131,21 +74,26 @@ def _snr_model(
         f"ACKs come from error curves {offset_db:+.1f} dB from those of --preset {preset}.",
         feedback_text(conditions, slot_s, reports=True),
     ]
-    return _Model(
+    return Model(
         arms=arms,
         unit=rate_unit(preset),
         values_per_slot=beams,
         episode=episode,
-        baselines=lambda links: olla_baselines(expanded, conditions.max_outage, links),
+        baselines=lambda links: olla_baselines(expanded, conditions, links),
         notes=notes,
     )
 
 
-def _packet_model(
+def packet_model(
     log: Log, preset: str | None, slot_s: float, conditions: Conditions, rng: Generator
-) -> _Model:
+) -> Model:
     tried = _tried_rates(log)
     arms, arm_of_rate = _arms_with(tried, preset)
+    if not arms.preset and "mb" not in log.facts.columns[0].lower():
+        raise InvalidError(
+            f"{log.facts.columns[0]!r} holds no Wi-Fi preset's rates, so its unit is in doubt;"
+            " if it is Mbit/s, name the column rate_mbps"
+        )
     expanded = expand(arms)
     rates = np.array(expanded.rates)
     window_s = PACKETS_PER_WINDOW * max(log.facts.period_s, log.facts.duration_s / log.facts.rows)
@@ -171,9 +119,9 @@ def _packet_model(
     ]
 
     def baselines(links: int) -> list[Contender]:
-        return olla_baselines(expanded, conditions.max_outage, links) if arms.preset else []
+        return olla_baselines(expanded, conditions, links) if arms.preset else []
 
-    return _Model(
+    return Model(
         arms=arms,
         unit="Mbit/s",
         values_per_slot=len(rates),
@@ -212,43 +160,23 @@ def _arms_with(tried: Floats, preset: str | None) -> tuple[Profile, Ints]:
     return Profile(name="replay", rates=tried.tolist(), contended=True), np.arange(len(tried))
 
 
-def _latency_model(log: Log) -> _Model:
+def latency_model(log: Log, conditions: Conditions) -> Model:
     names = log.facts.columns
     arms = Profile(name="replay", labels=names, cvar_level=CVAR_LEVEL)
 
     def episode(frame: Frame) -> Episode:
         return LatencyEpisode(frame, log.values(frame.position), CVAR_LEVEL)
 
-    return _Model(
+    return Model(
         arms=arms,
         unit=next(filter(None, map(unit_in, names)), "the log's unit"),
         values_per_slot=len(names),
         episode=episode,
         baselines=lambda links: latency_baselines(arms, links),
-        notes=["A row is one packet, which meets the latency in the chosen path's column."],
+        notes=[
+            "A row is one packet, which meets the latency in the chosen path's column.",
+            feedback_text(conditions, log.facts.period_s, reports=False)
+            if log.facts.timed
+            else "Its result is known before the next is sent.",
+        ],
     )
-
-
-def _measured(facts: LogFacts) -> Iterator[str]:
-    what = {
-        "snr": "SNR in dB",
-        "cqi": "CQI",
-        "beams": f"SNR in dB on {len(facts.columns)} beams",
-        "ack": "Each packet's rate and ACK",
-        "latency": f"Latency on {len(facts.columns)} paths",
-    }[facts.signal]
-    names = facts.columns if len(facts.columns) <= 8 else [facts.columns[0], "…", facts.columns[-1]]
-    text = f"{what} ({', '.join(names)}): {facts.rows:,} rows"
-    if facts.timed:
-        text += f", usually {duration_text(facts.period_s)} apart"
-        text += f", over {duration_text(facts.duration_s)}"
-    yield f"{text}."
-    skipped = [f"{count:,} {reason}" for reason, count in facts.skipped.items() if count]
-    yield f"Rows skipped: {'; '.join(skipped) or 'none'}."
-    if facts.gaps:
-        yield (
-            f"Gaps cut out: {facts.gaps:,}, of {duration_text(facts.gaps_s)} in all. Nothing is"
-            " sent in a gap, and the rows on either side follow on."
-        )
-    if facts.jumps_back:
-        yield f"Jumps back in time: {facts.jumps_back:,}. The rows are played in the file's order."

@@ -1,0 +1,117 @@
+"""The rules that linkpilot is shown beside, as Choosers."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linkpilot.api import Profile
+from linkpilot.api.columns import Floats, Ints
+from linkpilot.policies.jit import kernel
+from linkpilot.sim_client.contenders import Contender, Feedback
+from linkpilot.sim_client.olla import (
+    Ladder,
+    OllaRule,
+    Records,
+    ladder_of,
+    new_olla,
+    olla_choose,
+    olla_measure,
+    olla_observe,
+    sionna_rule,
+    srsran_rule,
+)
+from linkpilot.sim_client.scenario import Conditions
+
+
+class Olla:
+    """With several beams, it keeps to the one that was last reported strongest."""
+
+    def __init__(self, rule: OllaRule, profile: Profile, links: int) -> None:
+        self._ladder = ladder_of(profile.rates, profile.thresholds_db, profile.excluded_arms)
+        self._rules = [rule] * links
+        self._rate_count = len(profile.rates)
+
+    def restart(self) -> None:
+        self._state = new_olla(self._rules, self._ladder)
+        self._beam = np.zeros(len(self._rules), np.int64)
+
+    def step(self, feedback: Feedback | None, time_s: float) -> Ints:
+        if feedback is not None:
+            rungs = feedback.arms % self._rate_count
+            _observe_all(self._state, self._ladder, rungs, feedback.results, feedback.heard)
+            if feedback.reports_db is not None:
+                _measure_all(self._state, self._beam, feedback.reports_db)
+        return _choose_all(self._state, self._ladder, self._beam * self._rate_count)
+
+
+@kernel
+def _observe_all(
+    state: Records, ladder: Ladder, arms: Ints, acked: NDArray[np.bool_], heard: NDArray[np.bool_]
+) -> None:
+    for link in range(len(state)):
+        if heard[link]:
+            olla_observe(state, link, ladder, arms[link], int(acked[link]), 1 - int(acked[link]))
+
+
+@kernel
+def _measure_all(state: Records, beams: Ints, reports_db: Floats) -> None:
+    for link in range(len(state)):
+        for beam in range(reports_db.shape[1]):
+            report_db, best_db = reports_db[link, beam], reports_db[link, beams[link]]
+            if report_db > best_db or (np.isnan(best_db) and not np.isnan(report_db)):
+                beams[link] = beam
+        olla_measure(state, link, reports_db[link, beams[link]])
+
+
+@kernel
+def _choose_all(state: Records, ladder: Ladder, arms: Ints) -> Ints:
+    for link in range(len(state)):
+        arms[link] += olla_choose(state, link, ladder)
+    return arms
+
+
+class LowestSmoothed:
+    """The path with the lowest smoothed latency, as multipath schedulers pick by default.
+
+    Smoothing is TCP's (RFC 6298). Every 20th packet probes the next path in turn, or a path
+    that once looked slow would never be measured again.
+    """
+
+    _GAIN = 1 / 8
+    _PROBE_EVERY = 20
+
+    def __init__(self, paths: int, links: int) -> None:
+        self._shape = (links, paths)
+
+    def restart(self) -> None:
+        self._smoothed = np.full(self._shape, np.nan)
+        self._sent = 0
+
+    def step(self, feedback: Feedback | None, time_s: float) -> Ints:
+        links, paths = self._shape
+        if feedback is not None:
+            cells = (np.flatnonzero(feedback.heard), feedback.arms[feedback.heard])
+            latency, before = feedback.results[feedback.heard], self._smoothed[cells]
+            smoothed = before + self._GAIN * (latency - before)
+            self._smoothed[cells] = np.where(np.isnan(before), latency, smoothed)
+        probes, since_probe = divmod(self._sent, self._PROBE_EVERY)
+        self._sent += 1
+        if since_probe == 0:
+            return np.full(links, probes % paths)
+        return np.asarray(self._smoothed.argmin(axis=1))  # NaN, never measured, goes first
+
+
+def olla_baselines(profile: Profile, conditions: Conditions, links: int) -> list[Contender]:
+    target = conditions.max_outage
+    rules = [
+        ("olla-sionna", "OLLA, Sionna's rule", sionna_rule(target)),
+        # srsRAN's steps are sized for its own target of 1%, and crawl at a higher one.
+        ("olla-srsran", "OLLA, srsRAN's rule", srsran_rule(min(target, srsran_rule().target))),
+    ]
+    if step_db := conditions.olla_step_db:
+        rules.append(("olla-own", f"OLLA, {step_db:g} dB step", OllaRule(target, step_db)))
+    return [Contender(name, label, Olla(rule, profile, links)) for name, label, rule in rules]
+
+
+def latency_baselines(profile: Profile, links: int) -> list[Contender]:
+    chooser = LowestSmoothed(len(profile.labels), links)
+    return [Contender("lowest-smoothed", "lowest smoothed latency", chooser)]
