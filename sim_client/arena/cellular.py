@@ -1,0 +1,127 @@
+"""The cellular arena: every contestant in every case, as one table of results."""
+
+import secrets
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+
+from linkpilot.api import InvalidError, Pilot, Profile, get_preset
+from linkpilot.api.columns import Floats
+from linkpilot.api.errors import suggestion
+from linkpilot.sim_client.arena.cases import TRAFFIC, Case, build_case
+from linkpilot.sim_client.arena.entrant import play_pilot
+from linkpilot.sim_client.arena.peers import Referee, peer_results
+from linkpilot.sim_client.arena.standings import CASE, FIGURES, GROUP
+from linkpilot.sim_client.arena.traces import FITTED_ON, TraceChannel
+from linkpilot.sim_client.channels.snr import SNR_CHANNELS, Effect, sample
+from linkpilot.sim_client.radio import SHALLOW_DB, STEEP_DB, Radio
+
+PRESET = "nr-table2"
+_REPORT_PERIOD_SLOTS = 20
+_BATCH_LINKS = 160
+
+
+class Channel(NamedTuple):
+    suite: str
+    name: str
+    snr_db: Callable[[int, Generator], Floats]  # for this many slots
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contest:
+    channels: Sequence[Channel]
+    policies: Sequence[str] = ("tracker",)
+    targets: Sequence[float] = (0.1, 0.01)
+    traffic: Sequence[str] = ("every-slot",)
+    seeds: Sequence[int] = range(4)
+    bandits: bool = True  # whether the Thompson samplers take part
+
+    def __post_init__(self) -> None:
+        for name in self.traffic:
+            if name not in TRAFFIC:
+                raise InvalidError(f"unknown traffic {name!r}{suggestion(name, TRAFFIC)}")
+
+    @property
+    def case_count(self) -> int:
+        runs = len(self.targets) * len(self.traffic) * len(self.seeds)
+        return 2 * len(self.channels) * runs
+
+
+def synthetic_channels() -> list[Channel]:
+    def first_link(effect: Effect, slots: int, rng: Generator) -> Floats:
+        return sample(effect, slots, 1, rng)[:, 0]
+
+    return [
+        Channel("synthetic", name, partial(first_link, each)) for name, each in SNR_CHANNELS.items()
+    ]
+
+
+def measured_channels(folder: Path) -> tuple[list[Channel], dict[str, str]]:
+    """The folder's logs of SNR or CQI, and for each other CSV file why it was left out."""
+    channels, left_out = [], {}
+    for path in sorted(each for each in folder.iterdir() if each.suffix.lower() == ".csv"):
+        if path.stem in FITTED_ON:
+            left_out[path.name] = "the tracker was fitted on it"
+            continue
+        try:
+            channels.append(Channel("measured", path.stem, TraceChannel.read(path).snr_db))
+        except InvalidError as error:
+            left_out[path.name] = str(error)
+    if not channels:
+        raise InvalidError(f"{folder} holds no CSV log of SNR or CQI that the arena can use")
+    return channels, left_out
+
+
+def draw_case(channel: Channel, reports: bool, traffic_name: str, seed: int) -> Case:
+    """Curves are steep and shallow by turns. All cases of a traffic send together."""
+    traffic = TRAFFIC[traffic_name]
+    identity = zlib.crc32(channel.name.encode())
+    rng = np.random.default_rng([seed, identity])
+    width_db = (STEEP_DB, SHALLOW_DB)[(seed + identity) % 2]
+    radio = Radio.draw(get_preset(PRESET).thresholds_db, rng, width_db)
+    snr_db = channel.snr_db(traffic.slots, rng)
+    reports_db = radio.reports_db(snr_db, _REPORT_PERIOD_SLOTS * reports, rng)
+    sent = traffic.sent_slots(np.random.default_rng(0))
+    return build_case(snr_db, radio, reports_db, traffic, sent, rng)
+
+
+def run_contest(
+    pilot: Pilot, contest: Contest, advance: Callable[[float], None] = lambda cases: None
+) -> pd.DataFrame:
+    """One row per case and contestant, with its goodput, its outage and the oracle's goodput."""
+    rows = []
+    for traffic, target, seeds in product(contest.traffic, contest.targets, _batches(contest)):
+        keys = list(product(contest.channels, (False, True), seeds))
+        cases = [draw_case(channel, reports, traffic, seed) for channel, reports, seed in keys]
+        played = {
+            policy: play_pilot(pilot, _profile(policy, target), cases)
+            for policy in contest.policies
+        }
+        for index, (channel, reports, seed) in enumerate(keys):
+            referee = Referee(cases[index], get_preset(PRESET), target)
+            results = {policy: referee.score(arms[index]) for policy, arms in played.items()}
+            results |= peer_results(referee, np.random.default_rng(seed), bandits=contest.bandits)
+            case = (channel.suite, traffic, target, channel.name, reports, seed)
+            oracle = referee.oracle().goodput
+            rows += [(*case, name, *result, oracle) for name, result in results.items()]
+            advance(1)
+    return pd.DataFrame(rows, columns=[*GROUP, *CASE, "seed", "contestant", *FIGURES])
+
+
+def _batches(contest: Contest) -> list[Sequence[int]]:
+    """Seeds, a few at a time, so that memory does not grow with their number."""
+    size = max(_BATCH_LINKS // (2 * len(contest.channels)), 1)
+    return [contest.seeds[first : first + size] for first in range(0, len(contest.seeds), size)]
+
+
+def _profile(policy: str, target: float) -> Profile:
+    name = f"arena-{secrets.token_hex(4)}"
+    return Profile(name=name, preset=PRESET, policy=policy, max_outage=target, seed=0)
