@@ -1,0 +1,50 @@
+"""`linkpilot top`."""
+
+from typing import Annotated
+
+import typer
+
+from linkpilot.cli.connection import Target, with_target
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(with_target(top))
+
+
+def top(
+    target: Target,
+    profile: Annotated[str | None, typer.Option(metavar="NAME", help="Only this one's.")] = None,
+    cell: Annotated[str | None, typer.Option(metavar="NAME", help="Only this one's.")] = None,
+    interval: Annotated[float, typer.Option(metavar="SECONDS", help="Between refreshes.")] = 1.0,
+    once: Annotated[
+        bool, typer.Option("--once", help="Print one view and exit, as it does into a pipe.")
+    ] = False,
+) -> None:
+    """Watch a server's cells and worst links, live."""
+    import time
+    from contextlib import suppress
+
+    from rich.console import Console
+    from rich.live import Live
+
+    from linkpilot.api import InvalidError
+    from linkpilot.cli.top_view import TopView
+
+    if not 0.1 <= interval <= 3600:
+        raise InvalidError(f"--interval must lie between 0.1 and 3600 seconds, not {interval:g}")
+    console = Console()
+    with target.connect(admin_deadline_s=2.0) as pilot:
+        view = TopView(pilot, target.address, profile, cell)
+        view.refresh()
+        if once or not console.is_terminal:
+            time.sleep(interval)  # rates need two samples
+            view.refresh()
+            if not console.is_terminal:
+                console.width = 10_000
+            console.print(view.render(console.height))
+            return
+        with suppress(KeyboardInterrupt), Live(screen=True, auto_refresh=False) as live:
+            while True:
+                live.update(view.render(console.height), refresh=True)
+                time.sleep(interval)
+                view.refresh_or_note_failure()
