@@ -24,7 +24,7 @@ from linkpilot.policies.tracker.lanes import (
     sqrt,
     total,
 )
-from linkpilot.policies.tracker.normal import exp, tail_and_density
+from linkpilot.policies.tracker.normal import exp, sine_and_cosine, tail_and_density
 
 # Covariances are named by the initials of level, fade, slope and bias.
 _COVARIANCES = ("ll", "lf", "ls", "lb", "ff", "fs", "fb", "ss", "sb", "bb")
@@ -39,6 +39,7 @@ _MAX_JUMP_CHANCE = 0.5
 _LEAST_LIKELIHOOD = 1e-9  # evidence less likely than this moves nothing
 _FADE_RANGE = (-3.0, 1.5)  # of skew × dB, beyond which the warp is taken as straight
 _NEGLIGIBLE = 1e-8
+_FORGOTTEN_MEMORIES = 20.0
 
 
 class Forecast(NamedTuple):
@@ -94,10 +95,7 @@ def _flushed(x: Lanes) -> Lanes:
 @inlined
 def age(bank: Row, filters: Row, elapsed_s: float) -> None:
     """Move every filter forward in time."""
-    memories = filters.fade_hz * elapsed_s
-    kept = exp(-memories)
-    turn = kept * least(memories, 30) * filters.smoothness
-    a, d = kept + turn, kept - turn  # (fade, slope) is multiplied by [[a, turn], [-turn, d]]
+    a, turn, d = _transition(filters, elapsed_s)
     bank.fade, bank.slope = _turned(bank.fade, bank.slope, a, turn, d)
     bank.lf, bank.ls = _turned(bank.lf, bank.ls, a, turn, d)
     bank.fb, bank.sb = _turned(bank.fb, bank.sb, a, turn, d)
@@ -112,6 +110,17 @@ def age(bank: Row, filters: Row, elapsed_s: float) -> None:
 
 
 @inlined
+def _transition(filters: Row, elapsed_s: float) -> tuple[Lanes, Lanes, Lanes]:
+    """A damped oscillator: (fade, slope) is multiplied by [[a, turn], [−turn, d]]."""
+    memories = least(filters.fade_hz * elapsed_s, _FORGOTTEN_MEMORIES)
+    kept = exp(-memories)
+    sine, cosine = sine_and_cosine(memories * filters.ringing)
+    level, swing = kept * cosine, kept * sine / filters.ringing
+    lean = swing * filters.smoothness
+    return level + lean, swing * filters.coupling, level - lean
+
+
+@inlined
 def _turned(fade: Lanes, slope: Lanes, a: Lanes, turn: Lanes, d: Lanes) -> tuple[Lanes, Lanes]:
     return _flushed(a * fade + turn * slope), _flushed(d * slope - turn * fade)
 
@@ -119,12 +128,12 @@ def _turned(fade: Lanes, slope: Lanes, a: Lanes, turn: Lanes, d: Lanes) -> tuple
 @inlined
 def forecast(bank: Row, filters: Row, ahead_s: float) -> Forecast:
     """Look ahead of the bank's own time, or behind it for evidence that came out of order."""
-    memories = filters.fade_hz * abs(ahead_s)
-    kept = exp(-memories)
-    turn = kept * least(memories, 30) * filters.smoothness
-    from_slope = turn if ahead_s > 0 else -turn
+    if ahead_s == 0:
+        zero = 0 * bank.level
+        return Forecast(bank.level, bank.fade, bank.ll, bank.lf, bank.ff, zero + 1, zero)
+    a, turn, _ = _transition(filters, abs(ahead_s))
     drift = least(filters.drift * abs(ahead_s), _MAX_VARIANCE)
-    return _project(bank, filters, kept + turn, from_slope, drift)
+    return _project(bank, filters, a, turn if ahead_s > 0 else -turn, drift)
 
 
 @inlined
@@ -145,7 +154,7 @@ def _project(bank: Row, filters: Row, a: Lanes, b: Lanes, drift: Lanes) -> Forec
 @inlined
 def averaged(bank: Row, filters: Row, seen: Forecast, span_s: float) -> tuple[Forecast, Lanes]:
     """The mean SNR over a span around a forecast's moment, and the variance within that span."""
-    kept = 1 / (1 + filters.fade_hz * span_s / (3 + 5 * filters.smoothness))
+    kept = 1 / (1 + filters.averaging_hz * span_s)
     drift = least(filters.drift * (span_s / 6), _MAX_VARIANCE)
     mean = _project(bank, filters, kept * seen.from_fade, kept * seen.from_slope, drift)
     within = filters.fade_db * filters.fade_db * (1 - kept)

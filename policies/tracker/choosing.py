@@ -6,6 +6,7 @@ single bold transmission learns as much as the run of them that fits in a feedba
 loses less. Far more rarely a scout tries a rate well above, in case those between are broken.
 """
 
+import math
 from typing import NamedTuple
 
 from linkpilot.policies.interface import Ints
@@ -14,15 +15,17 @@ from linkpilot.policies.tracker.bank import Forecast, forecast, margin
 from linkpilot.policies.tracker.clock import note_advice, slot_s, uses_per_advice
 from linkpilot.policies.tracker.floor import is_audit_due, likely_floor
 from linkpilot.policies.tracker.ladder import health
-from linkpilot.policies.tracker.lanes import Lanes, Row, most, sqrt, total
+from linkpilot.policies.tracker.lanes import Lanes, Row, least, most, sqrt, total
 from linkpilot.policies.tracker.normal import exp
-from linkpilot.policies.tracker.price import price_and_margin
+from linkpilot.policies.tracker.price import guard_db, note_doubt, outage_price
 from linkpilot.policies.tracker.state import Link, allows, safest_rung, threshold_db
 
 _FALLBACK_DEVIATIONS = 2.5
 _FALLBACK_MARGIN_DB = 2.0
 _ENOUGH_TO_JUDGE = 20  # transmissions
 _SCOUT_RUNGS = (4, 2, 6, 3, 5)
+_MOST_SCOUTS = 30
+_MOST_TILTED_DB = 15.0
 _REFORECAST_GROWTH = 1.25  # a schedule looks again once it reaches this much further ahead
 
 
@@ -37,17 +40,25 @@ class Outlook(NamedTuple):
 
 
 @inlined
-def outlook(link: Link, ahead_s: float, optimism: float, margin_db: float) -> Outlook:
-    """`optimism` is in deviations of what an outcome could still teach."""
+def outlook(link: Link, ahead_s: float, optimism: float, tilt: float, margin_db: float) -> Outlook:
+    """`optimism` is in deviations of what an outcome could still teach a filter.
+
+    `tilt`, per dB, favours the filters that expect most.
+    """
     own, tuning = link.own, link.tuning
     seen = forecast(own, tuning, ahead_s)
     lasting = seen.from_fade * seen.from_fade * tuning.curiosity
     learnable = own.ll + lasting * (2 * own.lf + lasting * own.ff)
+    weight = own.weight
+    if tilt:
+        expected_db = seen.level + seen.fade - tuning.tilt_caution * sqrt(seen.fade_variance)
+        weight *= exp(tilt * least(expected_db - total(weight * expected_db), _MOST_TILTED_DB))
+        weight *= 1 / total(weight)
     return Outlook(
         seen,
         optimism * tuning.boldness * sqrt(most(learnable, 0)) - margin_db,
         tuning.curve_variance + own.curve_variance + tuning.jump_variance_hz * ahead_s,
-        own.weight * (1 - own.floor),
+        weight * (1 - own.floor),
         optimism * tuning.group_optimism,
     )
 
@@ -57,41 +68,56 @@ def success(link: Link, view: Outlook, rung: int) -> float:
     """The chance of an ACK if the rung is healthy."""
     tuning = link.tuning
     doubt = link.groups[link.ladder[rung].group].variance
-    threshold = threshold_db(link, rung) - view.group_optimism * doubt**0.5
+    threshold = threshold_db(link, rung) - view.group_optimism * math.sqrt(doubt)
     mean_db, variance, _ = margin(tuning, view.seen, threshold - view.raised_db)
     z = mean_db / sqrt(variance + view.extra_variance + doubt)
-    # With 1.6 and 0.07 this is Φ. Fitted, its tails are heavier.
+    # With 1.6 and 0.07 this is Φ. Each filter's own figures make up for the shape that it misses.
     return total(view.weight / (1 + exp(-z * (tuning.steepness + tuning.lightness * z * z))))
 
 
-@vector_kernel
-def best_rung(link: Link, view: Outlook, price: float, near_db: float) -> tuple[int, float]:
+@inlined
+def best_rung(link: Link, view: Outlook, price: float) -> tuple[int, float]:
     """The best allowed rung and its chance of an ACK.
 
-    Each group is searched outward from `near_db`. Success falls along a group, so one rung's
-    bounds the next ones', and few need working out.
+    Each group is searched up and then down from the last steady rung's threshold. Success falls
+    along a group, so one rung's bounds the next ones', and few need working out.
     """
     ladder = link.ladder
     ceiling = total(view.weight)
     best, best_value, best_chance = -1, -1.0, 0.0
-    end = 0
-    while end < len(ladder):
-        first, end = end, ladder[end].group_end
-        offset_db = link.groups[ladder[first].group].offset_db
-        near = first
-        while near + 1 < end and ladder[near + 1].threshold_db + offset_db <= near_db:
-            near += 1
+    end = len(ladder)
+    while end > 0:
+        first = ladder[end - 1].group_start
+        near = rung = _nearest_rung(link, first, end)
         bound = ceiling
-        for step in range(end - first):
-            rung = near + step if near + step < end else end - 1 - step
-            worth = ladder[rung].rate + price
-            if worth * (bound if rung >= near else ceiling) <= best_value or not allows(link, rung):
+        while rung >= first:
+            if rung >= near and (
+                rung == end or (ladder[rung].fastest_above + price) * bound <= best_value
+            ):
+                rung = near - 1
                 continue
-            bound = success(link, view, rung)
-            chance = bound * health(link.rungs[rung], link.tuning)
-            if worth * chance > best_value:
-                best, best_value, best_chance = rung, worth * chance, chance
+            if rung < near and (ladder[rung].fastest_below + price) * ceiling <= best_value:
+                break
+            worth = ladder[rung].rate + price
+            if (rung < near or worth * bound > best_value) and allows(link, rung):
+                bound = success(link, view, rung)
+                chance = bound * health(link.rungs[rung], link.tuning)
+                if worth * chance > best_value:
+                    best, best_value, best_chance = rung, worth * chance, chance
+            rung += 1 if rung >= near else -1
+        end = first
     return best, best_chance
+
+
+@inlined
+def _nearest_rung(link: Link, first: int, end: int) -> int:
+    steady = int(link.own.steady_rung)
+    if first <= steady < end:
+        return steady
+    near_db = threshold_db(link, steady)
+    while first + 1 < end and threshold_db(link, first + 1) <= near_db:
+        first += 1
+    return first
 
 
 @vector_kernel
@@ -99,45 +125,62 @@ def advise(link: Link, choice: Row, arms: Ints, hold: int, now_s: float) -> None
     """Fill one link's CHOICE row and its next arms."""
     own, tuning = link.own, link.tuning
     held = max(float(hold), uses_per_advice(own))
-    price, margin_db = price_and_margin(own, tuning, tuning.top_rate, held)
     step_s = held * slot_s(own)
     ahead_s = max(now_s + own.skew_s - own.bank_s, 0.0) + tuning.hold_reach * (step_s - slot_s(own))
-    tempered = 1 / (1 + tuning.hold_tempering * (held - 1) ** 0.5)
+    tempered = 1 / (1 + tuning.hold_tempering * math.sqrt(held - 1))
     choice.exploring = False
-    steady, looked_s = -1, -1.0
+    looked_s = -1.0
     for turn in range(len(arms)):
         if ahead_s > looked_s * _REFORECAST_GROWTH:
-            view = outlook(link, ahead_s, tuning.optimism * tempered, margin_db)
-            near_db = threshold_db(link, own.steady_rung) + 1e-3
-            steady, chance = best_rung(link, view, price, near_db)
-            own.steady_rung, looked_s = steady, ahead_s
+            view = outlook(
+                link, ahead_s, tuning.optimism * tempered, 0.0, guard_db(own, tuning, held)
+            )
             if turn == 0:
-                choice.unreachable = _is_unreachable(link, view, chance)
-                choice.fallback = link.ladder[_fallback(link, view, steady)].arm
-        rung = steady
-        own.since_probe += held**tuning.probe_pace if held > 1 else 1.0
+                note_doubt(own, tuning, _doubt_db(view), held)
+                price = outage_price(own, tuning, held)
+            own.steady_rung, chance = best_rung(link, view, price)
+            looked_s = ahead_s
+            if turn == 0:
+                choice.unreachable = _is_unreachable(link, chance)
+                choice.fallback = link.ladder[_fallback(link, view, own.steady_rung)].arm
+        rung = own.steady_rung
+        own.since_probe += 1 + tuning.probe_pace * math.sqrt(held - 1)
         own.since_scout += 1
         if own.since_probe >= tuning.probe_gap:
-            own.since_probe = min(own.since_probe - tuning.probe_gap, tuning.probe_gap)
-            bold = outlook(link, ahead_s, tuning.probe_optimism * tempered, margin_db)
-            rung, _ = best_rung(
-                link, bold, price * tuning.probe_price, threshold_db(link, steady) + 1e-3
-            )
-        elif own.since_scout >= tuning.scout_gap and margin_db == 0:
-            rung = _scout(link, steady)
-        elif is_audit_due(own, tuning, held):
+            rung = _probe(link, ahead_s, tempered, price, held)
+        elif own.since_scout >= tuning.scout_gap * (1 + tuning.scout_thinning * own.scouts):
+            rung = _scout(link, rung)
+        elif is_audit_due(own, tuning):
             rung = safest_rung(link)
-        choice.exploring |= rung != steady
+        choice.exploring |= rung != own.steady_rung
         arms[turn] = link.ladder[rung].arm
         note_advice(own, arms[turn], now_s)
         ahead_s += step_s
 
 
 @inlined
+def _doubt_db(view: Outlook) -> float:
+    seen = view.seen
+    variance = seen.level_variance + 2 * seen.covariance + seen.fade_variance
+    return total(view.weight * sqrt(most(variance, 0)))
+
+
+@vector_kernel
+def _probe(link: Link, ahead_s: float, tempered: float, price: float, held: float) -> int:
+    own, tuning = link.own, link.tuning
+    own.since_probe = min(own.since_probe - tuning.probe_gap, tuning.probe_gap)
+    optimism, tilt = tuning.probe_optimism * tempered, tuning.probe_tilt * tempered
+    view = outlook(link, ahead_s, optimism, tilt, guard_db(own, tuning, held))
+    return best_rung(link, view, price * tuning.probe_price)[0]
+
+
+@inlined
 def _scout(link: Link, steady: int) -> int:
-    link.own.since_scout = 0
-    link.own.scouts += 1
-    rung = steady + _SCOUT_RUNGS[link.own.scouts % len(_SCOUT_RUNGS)]
+    own = link.own
+    own.since_scout = 0
+    # Cycling the last few keeps the gap bounded and every reach in use.
+    own.scouts += 1 if own.scouts < _MOST_SCOUTS else 1 - len(_SCOUT_RUNGS)
+    rung = steady + _SCOUT_RUNGS[own.scouts % len(_SCOUT_RUNGS)]
     rung = min(rung, link.ladder[steady].group_end - 1)
     while not allows(link, rung):
         rung -= 1
@@ -145,7 +188,7 @@ def _scout(link: Link, steady: int) -> int:
 
 
 @inlined
-def _is_unreachable(link: Link, view: Outlook, chance: float) -> bool:
+def _is_unreachable(link: Link, chance: float) -> bool:
     own, tuning = link.own, link.tuning
     if 1 - chance <= tuning.max_outage:
         return False

@@ -76,7 +76,7 @@ def report(link: Row, filters: Row, low_db: float, high_db: float) -> Evidence:
         most(filters.report_outliers, below),
         zero + 1,
         most(filters.report_outliers, above),
-        filters.report_noise + link.report_noise,
+        zero + link.report_noise,
     )
 
 

@@ -9,7 +9,7 @@ from linkpilot.policies.tracker.clock import uses_per_advice
 from linkpilot.policies.tracker.floor import likely_floor
 from linkpilot.policies.tracker.ladder import health
 from linkpilot.policies.tracker.lanes import total
-from linkpilot.policies.tracker.price import price_and_margin
+from linkpilot.policies.tracker.price import outage_price
 from linkpilot.policies.tracker.state import TrackerState, link_at, threshold_db
 
 _DECISIONS_SAMPLED = 200
@@ -60,7 +60,7 @@ def _describe(
     own = link.own
     ahead_s = max(now_s + own.skew_s - own.bank_s, 0.0)
     for column, optimism in enumerate((0.0, -_BOUND_DEVIATIONS, _BOUND_DEVIATIONS)):
-        view = outlook(link, ahead_s, optimism, 0.0)
+        view = outlook(link, ahead_s, optimism, 0.0, 0.0)
         for rung in range(len(ladder)):
             arm, share = ladder[rung].arm, health(link.rungs[rung], link.tuning)
             columns[column, arm] = min(share * success(link, view, rung), 1.0)
@@ -69,7 +69,7 @@ def _describe(
     snr_db = total(own.weight * (seen.level + seen.fade))
     apart_db = seen.level + seen.fade - snr_db
     variance = seen.level_variance + 2 * seen.covariance + seen.fade_variance + apart_db * apart_db
-    price, _ = price_and_margin(own, link.tuning, link.tuning.top_rate, uses_per_advice(own))
+    price = outage_price(own, link.tuning, uses_per_advice(own))
     for turn in range(len(arms)):
         advise(link, choices[0], arms[turn], 1, now_s)
     deviation_db = max(total(own.weight * variance), 0.0) ** 0.5

@@ -46,7 +46,7 @@ def record_audit(link: Row, tuning: Row, count: float, nacks: float) -> None:
 
 
 @inlined
-def is_audit_due(link: Row, tuning: Row, count: float) -> bool:
+def is_audit_due(link: Row, tuning: Row) -> bool:
     """Audits thin out as they add up."""
     if tuning.contended or total(link.weight * link.floor) < _EXCUSED_FROM * tuning.max_outage:
         return False

@@ -9,6 +9,7 @@ import numpy as np
 
 from linkpilot.policies.interface import Problem, Records
 from linkpilot.policies.jit import inlined
+from linkpilot.policies.mixtures import falling_rate_order
 from linkpilot.policies.tracker.bank import Surprise
 from linkpilot.policies.tracker.lanes import Row
 
@@ -16,14 +17,26 @@ RUNG = np.dtype(
     [
         ("rate", np.float64),
         ("threshold_db", np.float64),
+        ("fastest_below", np.float64),  # in its group, up to this rung
+        ("fastest_above", np.float64),  # and from this rung on
         ("arm", np.int32),
         ("group", np.int32),
+        ("group_start", np.int32),
         ("group_end", np.int32),  # the next group's first rung
         ("rung_of_arm", np.int32),  # of the arm whose number is this row's
+        ("by_rate", np.int64),  # the rungs from the fastest down
     ],
     align=True,
 )
-RUNG_STATE = np.dtype([(name, np.float32) for name in ("offset_db", "tried", "due", "missing")])
+RUNG_STATE = np.dtype(
+    [
+        ("offset_db", np.float32),
+        ("due", np.float32),  # ACKs that the bank expected of late
+        ("missing", np.float32),  # those of them that did not come
+        ("tried", np.float32),  # transmissions since the channel last moved
+        ("acked", np.float32),
+    ]
+)
 GROUP_STATE = np.dtype([("offset_db", np.float32), ("variance", np.float32)])
 
 _MAX_OFFSET_DB = 6.0
@@ -42,7 +55,12 @@ def build_rungs(problem: Problem) -> Records:
     rungs["arm"], rungs["rung_of_arm"] = order, np.argsort(order)
     rungs["rate"], rungs["threshold_db"] = problem.rates[order], problem.thresholds_db[order]
     rungs["group"] = groups[order]
+    rungs["group_start"] = np.searchsorted(rungs["group"], rungs["group"])
     rungs["group_end"] = np.searchsorted(rungs["group"], rungs["group"], side="right")
+    rungs["by_rate"] = falling_rate_order(rungs["rate"])
+    for group in np.split(rungs, np.unique(rungs["group_end"])[:-1]):
+        group["fastest_below"] = np.maximum.accumulate(group["rate"])
+        group["fastest_above"] = np.maximum.accumulate(group["rate"][::-1])[::-1]
     return rungs
 
 
@@ -76,10 +94,10 @@ def learn_group(group: Row, surprise: Surprise) -> None:
 @inlined
 def forget_rung(own: Row, tuning: Row, wear: float) -> None:
     kept = 1 / (1 + wear * tuning.health_decay)
-    own.due, own.missing, own.tried = own.due * kept, own.missing * kept, own.tried * kept
+    own.due, own.missing = own.due * kept, own.missing * kept
     own.offset_db /= 1 + wear * tuning.rung_decay
-    if own.tried < _FORGOTTEN:
-        own.tried = own.due = own.missing = 0
+    if own.due + abs(own.missing) < _FORGOTTEN:
+        own.due = own.missing = 0
     if abs(own.offset_db) < _FORGOTTEN:
         own.offset_db = 0
 

@@ -1,5 +1,7 @@
 """How one link learns from an outcome or a report."""
 
+import math
+
 from linkpilot.policies.interface import Records
 from linkpilot.policies.jit import inlined, vector_kernel
 from linkpilot.policies.tracker.bank import (
@@ -38,6 +40,7 @@ from linkpilot.policies.tracker.ladder import (
 from linkpilot.policies.tracker.lanes import Lanes, Row, least, most, sqrt, total
 from linkpilot.policies.tracker.normal import cdf
 from linkpilot.policies.tracker.price import charge
+from linkpilot.policies.tracker.regret import book_regret
 from linkpilot.policies.tracker.state import Link, safest_rung, threshold_db
 
 _FLOOR_RANGE = (1e-5, 0.9)
@@ -74,53 +77,66 @@ def _advance(own: Row, tuning: Row, time_s: float) -> tuple[Forecast, float]:
 def learn_outcome(link: Link, outcome: Row, now_s: float) -> None:
     own, tuning = link.own, link.tuning
     rung = link.ladder[outcome.arm].rung_of_arm
-    group = link.groups[link.ladder[rung].group]
     count = float(outcome.acks + outcome.nacks)
     lost = outcome.nacks / count
-    sent_s = time_of_outcome(own, outcome.arm, count, outcome.time_s, now_s)
+    worth = _worth(tuning, count, lost, outcome.aggregate)
+    sent = 1.0 if outcome.aggregate else count
+    sent_s = time_of_outcome(own, outcome.arm, sent, outcome.time_s, now_s)
+    clear = _condition(link, rung, worth, lost, sent_s, held_s(own) if sent > 1 else 0.0)
+    _settle(link, rung, sent, lost, clear)
+    link.rungs[rung].tried += count
+    link.rungs[rung].acked += outcome.acks
+    own.wear += worth
+    outcome.regret = _sweep(link) if own.wear >= max(_WEAR_PER_SWEEP, len(link.rungs)) else 0.0
+
+
+@inlined
+def _worth(tuning: Row, count: float, lost: float, aggregate: bool) -> float:
+    """In independent outcomes. Neighbours share some luck, and parts of one frame nearly all."""
+    if aggregate and lost * (1 - lost) == 0:
+        return 1.0
+    shared = tuning.aggregate_sharing if aggregate else tuning.count_sharing
+    return float(count / (1 + shared * (count - 1)))
+
+
+@inlined
+def _condition(
+    link: Link, rung: int, worth: float, lost: float, sent_s: float, span_s: float
+) -> float:
+    """Update all beliefs, and return the chance that they gave the SNR of being high enough."""
+    own, tuning = link.own, link.tuning
+    group = link.groups[link.ladder[rung].group]
     seen, elapsed_s = _advance(own, tuning, sent_s)
-
-    # Neighbouring transmissions share their luck, and parts of one frame share nearly all of it.
-    shared = tuning.aggregate_sharing if outcome.aggregate else tuning.count_sharing
-    worth = (
-        1.0 if outcome.aggregate and lost * (1 - lost) == 0 else count / (1 + shared * (count - 1))
-    )
     within = 0 * own.weight
-    if count > 1 and not outcome.aggregate:
-        seen, within = averaged(own, tuning, seen, held_s(own))
-
+    if span_s > 0:
+        seen, within = averaged(own, tuning, seen, span_s)
     threshold = threshold_db(link, rung) + 0 * own.weight
     mean_db, variance, gain = margin(tuning, seen, threshold)
     within *= gain * gain
     width = tuning.curve_variance + own.curve_variance + within
     curve = cdf(mean_db / sqrt(variance + width + group.variance))
-    chance = total(own.weight * curve * (1 - own.floor))
-    sure = total(own.weight * curve) > _SURE
+    clear, chance = total(own.weight * curve), total(own.weight * curve * (1 - own.floor))
     floor = 1 - (1 - own.floor) * health(link.rungs[rung], tuning)
     if worth == 1:
         evidence = single_outcome(threshold, lost == 0, floor, width + group.variance)
     else:
-        noise = width * (tuning.count_blur / worth**0.5) + within * tuning.count_spread
+        noise = width * tuning.count_blur / math.sqrt(worth) + within * tuning.count_spread
         evidence = counted_outcomes(
             threshold, worth, lost, floor, sqrt(width), noise + group.variance
         )
 
-    window_s = elapsed_s + tuning.least_window_s
-    window_s += tuning.unseen_rise * own.since_nack_s * (1 - lost) * (1 - chance)
+    # A rise goes unseen while ACKs are expected anyway, so a bold ACK may be showing an old one.
+    unseen_s = tuning.unseen_rise * own.since_nack_s * (1 - lost) * (1 - clear)
+    window_s = elapsed_s + tuning.least_window_s + unseen_s
     likelihood, surprise = update(own, tuning, seen, evidence, worth == 1, 0.0, window_s)
     reweigh(own, tuning, likelihood, _forgotten(tuning, elapsed_s))
     _learn_floor(own, tuning, evidence, curve / likelihood, floor, worth, lost)
     _keep_in_reach(own, tuning, sent_s)
     own.curve_variance = refitted(own.curve_variance, surprise, tuning.curve_gain)
-    if lost > 0:
-        own.since_nack_s = 0
-
-    link.rungs[rung].tried += count
+    own.since_nack_s *= lost == 0
     learn_rung(link.rungs[rung], tuning, worth, lost, chance, surprise.gradient)
     learn_group(group, surprise)
-    _wear(link, worth)
-    _settle(link, rung, 1.0 if outcome.aggregate else count, lost, sure)
-    outcome.regret = 0.0
+    return clear
 
 
 @inlined
@@ -151,25 +167,25 @@ def _keep_in_reach(own: Row, tuning: Row, time_s: float) -> None:
         own.level = least(most(own.level, lowest_db), highest_db)
 
 
-@inlined
-def _wear(link: Link, worth: float) -> None:
-    link.own.wear += worth
-    if link.own.wear >= _WEAR_PER_SWEEP:
-        for rung in link.rungs:
-            forget_rung(rung, link.tuning, link.own.wear)
-        for group in link.groups:
-            forget_group(group, link.tuning, link.own.wear)
-        link.own.wear = 0
+@vector_kernel
+def _sweep(link: Link) -> float:
+    """Age the rungs and groups, and return the regret since the last sweep."""
+    for rung in link.rungs:
+        forget_rung(rung, link.tuning, link.own.wear)
+    for group in link.groups:
+        forget_group(group, link.tuning, link.own.wear)
+    link.own.wear = 0
+    return book_regret(link)
 
 
 @inlined
-def _settle(link: Link, rung: int, count: float, lost: float, sure: bool) -> None:
+def _settle(link: Link, rung: int, count: float, lost: float, clear: float) -> None:
     """Charge the losses that a safer arm could have avoided."""
     own, tuning = link.own, link.tuning
     excused = excused_share(own, tuning)
     if rung == safest_rung(link):
         excused = lost
-        if sure:
+        if clear > _SURE:
             record_audit(own, tuning, count, count * lost)
     charge(
         own, tuning, link.ladder[rung].rate, count, count * (lost - excused), uses_per_advice(own)

@@ -1,4 +1,4 @@
-"""exp, log and the normal distribution for Lanes, with relative errors under 1e-4."""
+"""Elementary functions and the normal distribution for Lanes, good to about one part in 10,000."""
 
 import math
 
@@ -38,6 +38,16 @@ def log(x: Lanes) -> Lanes:
     ratio = (near_one - 1) / (near_one + 1)
     square = ratio * ratio
     return whole / _LOG2_E + ratio * (2 + square * (2 / 3 + 0.4 * square))
+
+
+@inlined
+def sine_and_cosine(angle: Lanes) -> tuple[Lanes, Lanes]:
+    quarter = (angle - 2 * math.pi * rounded(angle * (0.5 / math.pi))) * 0.25
+    square = quarter * quarter
+    sine = quarter * (1 - square * (1 / 6 - square * (1 / 120 - square / 5040)))
+    cosine = 1 - square * (1 / 2 - square * (1 / 24 - square / 720))
+    sine, cosine = 2 * sine * cosine, 1 - 2 * sine * sine
+    return 2 * sine * cosine, 1 - 2 * sine * sine
 
 
 @inlined

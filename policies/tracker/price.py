@@ -16,6 +16,7 @@ PRICE_FIELDS = [
     ("debt", np.float32),  # in lost transmissions
     ("settled_price", np.float32),  # the logarithm's slow part
     ("usual_rate", np.float32),  # the price's unit
+    ("usual_doubt_db", np.float32),  # the deviation of the SNR at decisions, which scales it too
     ("sent", np.float32),  # stops at the length of the promise
 ]
 
@@ -42,13 +43,32 @@ def charge(link: Row, tuning: Row, rate: float, count: float, lost: float, held:
 
 
 @inlined
-def price_and_margin(link: Row, tuning: Row, top_rate: float, held: float) -> tuple[float, float]:
-    """What an outage costs, in the rates' unit, and the dB to add to every threshold."""
-    overdraft = max(link.debt - _slack(link, tuning), 0.0) / _burst(tuning, held)
-    logarithm = link.settled_price + _pressure(link, tuning, held) + overdraft * tuning.guard_price
+def note_doubt(link: Row, tuning: Row, doubt_db: float, held: float) -> None:
+    """The less a link knows of its SNR, the more rate it must give up to avoid one outage."""
+    gain = min(held / min(link.sent + 1, tuning.rate_memory), 1)
+    link.usual_doubt_db += gain * (doubt_db - link.usual_doubt_db)
+
+
+@inlined
+def outage_price(link: Row, tuning: Row, held: float) -> float:
+    """What an outage costs, in the rates' unit."""
+    guard = tuning.guard_price * _overdraft(link, tuning, held)
+    logarithm = link.settled_price + _pressure(link, tuning, held) + guard
     logarithm = min(max(logarithm, _LOG_PRICE_RANGE[0]), _LOG_PRICE_RANGE[1])
-    unit = link.usual_rate + tuning.top_rate_share * top_rate
-    return tuning.price * unit * math.exp(logarithm), overdraft * tuning.guard_db
+    rate = link.usual_rate + tuning.top_rate_share * tuning.top_rate
+    doubt_db = link.usual_doubt_db + tuning.least_doubt_db
+    return float(tuning.price * rate * doubt_db * math.exp(logarithm))
+
+
+@inlined
+def guard_db(link: Row, tuning: Row, held: float) -> float:
+    """What to add to every threshold."""
+    return float(tuning.guard_db * _overdraft(link, tuning, held))
+
+
+@inlined
+def _overdraft(link: Row, tuning: Row, held: float) -> float:
+    return float(max(link.debt - _slack(link, tuning), 0.0) / _burst(tuning, held))
 
 
 @inlined

@@ -21,6 +21,8 @@ LINK = np.dtype(
         *PRICE_FIELDS,
         *FLOOR_FIELDS,
         ("curve_variance", np.float32),  # dB²: how shallow this link's error curves are
+        ("still_db", np.float32),  # where the channel has been since it last moved
+        ("booked_regret", np.float64),  # of the transmissions in the rungs' counts
         ("since_probe", np.float32),  # transmissions
         ("since_scout", np.float32),
         ("since_nack_s", np.float32),

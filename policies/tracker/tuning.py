@@ -19,6 +19,7 @@ PER_FILTER = {
     "fade_db": "the fade's deviation",
     "fade_hz": "one over the fade's memory",
     "smoothness": "0 is a first-order fade, 1 a critically damped second-order one",
+    "ringing": "radians that the fade turns in one memory",
     "skew": "per dB; 0.115 makes the fade an amplitude",
     "jump_hz": "jumps a second",
     "level_jump": "a jump's variance in the level, dB²",
@@ -28,14 +29,13 @@ PER_FILTER = {
     "floor": "loss that no rate avoids, at first",
     "floor_gain": "how fast that is learnt",
     "curve_variance": "dB² added to the link's own, for fading too quick to follow",
-    "report_noise": "dB² added to the link's own",
     "report_outliers": "likelihood of a report that has nothing to do with the SNR",
     "boldness": "this filter's share of any optimism",
-    "curiosity": "how much the fade's uncertainty counts towards optimism, beside the level's",
-    "jump_variance_hz": "dB² a second that a decision adds for jumps",
+    "steepness": "of the curve that decisions use",
+    "lightness": "of its tails",
 }
 
-SHARED = {
+LEARNING = {
     "first_deviation_db": "of a new link's level",
     "bias_db": "deviation of a new link's report bias",
     "first_curve_variance": "dB²",
@@ -65,21 +65,28 @@ SHARED = {
     "rung_decay": "per unit of wear",
     "group_variance": "dB²: of a group's offset, with nothing known",
     "group_decay": "per unit of wear",
+}
+
+STEERING = {
+    "jump_variance_hz": "dB² a second that a decision adds for jumps",
+    "curiosity": "how much the fade's uncertainty counts towards optimism, beside the level's",
     "group_optimism": "beside that about the level",
-    "steepness": "of the curve that decisions use",
-    "lightness": "of its tails",
     "optimism": "of the steady arm, in deviations",
     "probe_optimism": "of a probe",
+    "probe_tilt": "per dB: how much a probe favours the filters that expect most",
+    "tilt_caution": "deviations of the fade that are taken off what they expect",
     "probe_price": "share of the price that a probe pays",
     "probe_gap": "transmissions from one probe to the next",
-    "probe_pace": "an arm held for n counts as n to this power",
+    "probe_pace": "how much sooner probes come when arms are held",
     "scout_gap": "decisions from one scout to the next",
+    "scout_thinning": "share of that gap that each scout adds to it",
     "audit_gap": "decisions between the first audits",
     "audit_trust": "losses that the audit is credited with",
     "hold_reach": "share of a holding time that the forecast reaches into",
     "hold_tempering": "how much a held arm's optimism shrinks",
     "price": "at no debt, in units of the usual rate",
     "top_rate_share": "share of the fastest rate that is added to that unit",
+    "least_doubt_db": "added to the SNR's usual deviation, which multiplies that unit",
     "rate_memory": "transmissions that the usual rate is averaged over",
     "aim": "share of the target at which debt neither grows nor shrinks",
     "debt_scale": "debt that multiplies a new link's price by e",
@@ -96,14 +103,17 @@ SHARED = {
 _FROM_PROBLEM = ("max_outage", "lowest_db", "highest_db", "top_rate")
 TUNING = np.dtype(
     [
-        *((name, LANES_FIELD) for name in (*PER_FILTER, "inverse_skew")),
-        *((name, np.float64) for name in (*SHARED, *_FROM_PROBLEM)),
+        *(
+            (name, LANES_FIELD)
+            for name in (*PER_FILTER, "inverse_skew", "coupling", "averaging_hz")
+        ),
+        *((name, np.float64) for name in (*LEARNING, *STEERING, *_FROM_PROBLEM)),
         ("contended", np.bool_),
     ],
     align=True,
 )
 
-# Shared constants are fitted at these two targets, and follow a power law between and beyond.
+# Steering constants are fitted at these two targets, and follow a power law between and beyond.
 FITTED_TARGETS = (0.1, 0.01)
 _EXTRAPOLATION = (-0.3, 1.3)
 
@@ -118,14 +128,18 @@ def fitted_constants(contended: bool) -> Constants:
 def build_tuning(problem: Problem, ladder: Records, constants: Constants) -> Records:
     """One TUNING record, for this problem's target."""
     tuning = np.zeros(1, TUNING)
-    for name in PER_FILTER:
+    for name in (*PER_FILTER, *LEARNING):
         tuning[name] = constants[name]
     tuning["prior"] /= tuning["prior"].sum()
     tuning["inverse_skew"] = 1 / tuning["skew"]
+    tuning["coupling"] = np.hypot(tuning["smoothness"], tuning["ringing"])
+    tuning["averaging_hz"] = (
+        tuning["fade_hz"] * (1 + tuning["ringing"] ** 2) / (3 + 5 * tuning["smoothness"])
+    )
     loose, strict = FITTED_TARGETS
     strictness = math.log(problem.max_outage / loose) / math.log(strict / loose)
     bounded = min(max(strictness, _EXTRAPOLATION[0]), _EXTRAPOLATION[1])
-    for name in SHARED:
+    for name in STEERING:
         at_loose, at_strict = constants[name]
         tuning[name] = at_loose * (at_strict / at_loose) ** bounded
     # These two are a budget of losses, so they go on scaling with the target.

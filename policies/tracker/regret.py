@@ -1,0 +1,62 @@
+"""An estimate of the goodput that a link has lost to the best mixture.
+
+While the channel is still, that is the best mixture's value by the link's own counts, times the
+transmissions, less what they delivered. The total is worked out afresh each time, so an early
+misjudgement is taken back. When the channel moves the counts fade, and the estimate is coarse.
+"""
+
+import math
+
+import numpy as np
+
+from linkpilot.policies.jit import inlined
+from linkpilot.policies.mixtures import BLOCKED, best_goodput, pair_goodput
+from linkpilot.policies.tracker.bank import mean_snr_db
+from linkpilot.policies.tracker.ladder import health
+from linkpilot.policies.tracker.lanes import total
+from linkpilot.policies.tracker.state import Link, allows, threshold_db
+
+_MOVED_DB = 1.5
+_STILL_GAIN = 0.1
+_KEPT_ON_MOVING = 0.5
+_MOST_COUNTED = 2.0**23  # float32 can still add one to this
+_MODEL_WORTH = 3.0  # transmissions: what stands in for counts on arms that were hardly tried
+_MODEL_SCALE_DB = 0.3
+
+
+@inlined
+def book_regret(link: Link) -> float:
+    """What the estimate has grown by since the last call."""
+    own, arms = link.own, len(link.ladder)
+    snr_db = mean_snr_db(own)
+    rates, success, order = np.empty(arms), np.empty(arms), np.empty(arms, np.int64)
+    sent = delivered = 0.0
+    for rung, counts in enumerate(link.rungs):
+        rates[rung], order[rung] = link.ladder[rung].rate, link.ladder[rung].by_rate
+        success[rung] = _success(link, rung, snr_db) if allows(link, rung) else BLOCKED
+        sent += counts.tried
+        delivered += rates[rung] * counts.acked
+    vertices = np.empty(arms, np.int64)
+    safe, risky, share, _ = best_goodput(rates, success, order, link.tuning.max_outage, vertices)
+    regret = sent * pair_goodput(rates, success, safe, risky, share) - delivered
+    added, own.booked_regret = regret - own.booked_regret, regret
+    if abs(snr_db - own.still_db) > _MOVED_DB or sent > _MOST_COUNTED:
+        _fade_counts(link)
+    own.still_db += _STILL_GAIN * (snr_db - own.still_db)
+    return float(added)
+
+
+@inlined
+def _success(link: Link, rung: int, snr_db: float) -> float:
+    counts = link.rungs[rung]
+    modelled = health(counts, link.tuning) * (1 - total(link.own.weight * link.own.floor))
+    modelled /= 1 + math.exp(min((threshold_db(link, rung) - snr_db) / _MODEL_SCALE_DB, 50.0))
+    return float((counts.acked + _MODEL_WORTH * modelled) / (counts.tried + _MODEL_WORTH))
+
+
+@inlined
+def _fade_counts(link: Link) -> None:
+    link.own.booked_regret *= _KEPT_ON_MOVING
+    for counts in link.rungs:
+        kept = _KEPT_ON_MOVING if counts.tried > 1e-3 else 0.0
+        counts.tried, counts.acked = counts.tried * kept, counts.acked * kept
