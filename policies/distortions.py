@@ -10,9 +10,10 @@ import numpy as np
 
 from linkpilot.policies.interface import Floats, Ints
 from linkpilot.policies.jit import kernel
-from linkpilot.policies.mixtures import pair_reaching, peak, upper_hull
+from linkpilot.policies.mixtures import best_goodput, pair_goodput, pair_reaching, peak, upper_hull
 
 MEAN, UPPER_TAIL, LOWER_TAIL, POWER, DUAL_POWER, QUADRATIC, TABULATED = range(7)
+GOODPUT = -1  # the mean, under a limit on outage; for `preference` and `shortfall` only
 KINDS = {
     "mean": MEAN,
     "upper-tail": UPPER_TAIL,
@@ -80,6 +81,33 @@ def best_mixture(
         return 1
     concave_shares(kind, np.full(1, parameter), rates, success, arms[: top + 1], shares)
     return top + 1
+
+
+@kernel
+def shortfall(
+    kind: int,
+    parameter: float,
+    rates: Floats,
+    order: Ints,
+    pulls: Floats,
+    seen: Floats,
+    modest: Floats,
+) -> tuple[float, float]:
+    """Estimate the regret of these pulls, summed over them, and the value of the best mixture.
+
+    That mixture is picked by `modest` chances, so that luck does not pick it, and valued by `seen`.
+    """
+    shares, arms, total = np.empty(len(rates)), np.empty(len(rates), np.int64), pulls.sum()
+    for place, arm in enumerate(order):
+        shares[place] = pulls[arm] / max(total, 1.0)
+    achieved = preference(kind, parameter, rates, seen, order, shares)
+    if kind == GOODPUT:
+        safe, risky, share, _ = best_goodput(rates, modest, order, parameter, arms)
+        best = pair_goodput(rates, seen, safe, risky, share)
+    else:
+        count = best_mixture(kind, parameter, rates, modest, order, arms, shares)
+        best = preference(kind, parameter, rates, seen, arms[:count], shares)
+    return total * (best - achieved), best
 
 
 @kernel

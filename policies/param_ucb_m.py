@@ -35,21 +35,20 @@ from linkpilot.policies.always_on.outage import (
     debt_pressure,
     is_settled,
     judge_target,
+    proven_reliability,
 )
 from linkpilot.policies.always_on.plan import answer, next_arm, prepare, set_part
 from linkpilot.policies.always_on.policy import AlwaysOn
 from linkpilot.policies.always_on.state import Record, State
-from linkpilot.policies.distortions import KINDS, POWER, best_mixture, preference
+from linkpilot.policies.distortions import GOODPUT, KINDS, POWER, best_mixture, shortfall
 from linkpilot.policies.interface import Blocked, Floats, Ints, Policy, Problem, Records
 from linkpilot.policies.jit import kernel
 from linkpilot.policies.mixtures import (
-    best_goodput,
     best_under_outage,
     falling_rate_order,
-    pair_goodput,
 )
+from linkpilot.policies.published_param_ucb_m import PublishedParamUcbM
 
-_GOODPUT = -1
 _FALLBACK_OUTAGE = 0.1  # under a preference metric, which has no target of its own
 _MOST_PARTS = 16
 
@@ -57,13 +56,17 @@ _MOST_PARTS = 16
 def build(problem: Problem) -> Policy[Any]:
     if problem.objective != "goodput" and problem.objective not in KINDS:
         raise ValueError(f"param-ucb-m cannot serve the objective {problem.objective!r}")
-    return ParamUcbM(problem)
+    if problem.horizon is None:
+        return ParamUcbM(problem)
+    if problem.objective == "goodput":
+        raise ValueError("Param-UCB-M as published cannot keep max_outage")
+    return PublishedParamUcbM(problem, problem.horizon)
 
 
 class ParamUcbM(AlwaysOn):
     def __init__(self, problem: Problem) -> None:
         if problem.objective == "goodput":
-            super().__init__(problem, _GOODPUT, problem.max_outage, 2, problem.max_outage)
+            super().__init__(problem, GOODPUT, problem.max_outage, 2, problem.max_outage)
         else:
             kind = KINDS[problem.objective]
             parts = _MOST_PARTS if kind >= POWER else 2
@@ -117,10 +120,10 @@ def _choose(
                 link["staleness"] = 0.0
                 known, barred = arms[slot], blocked[slot]
                 find_leader(link, known, barred, rates, rungs, starts)
-                write_hopes(link, known, barred, rates, rungs, starts, settings, hold, hopes)
+                write_hopes(link, known, barred, rates, rungs, starts, hold, hopes)
                 write_modest_estimates(known, barred, modest)
                 given = link, known, plans[slot], settings, rates, order, hopes, modest, hull
-                if settings["kind"] == _GOODPUT:
+                if settings["kind"] == GOODPUT:
                     _plan_goodput(*given)
                 else:
                     _plan_preference(*given)
@@ -142,19 +145,18 @@ def _plan_goodput(
 ) -> None:
     max_outage, anchor = settings["parameter"], link["anchor"]
     judge_target(link, arms, hopes, max_outage)
-    allowed, pressure = allowed_outage(link, max_outage), debt_pressure(link, max_outage)
+    allowed, pressure = allowed_outage(link, max_outage), debt_pressure(link, settings)
     link["fallback"] = _fallback(link, rates, modest, allowed)
-    needs_anchor = link["allowed_outage"] > 0
-    if pressure < 1:
-        target = allowed - max_outage * pressure
-        safe, risky, share, _ = best_under_outage(rates, hopes, order, target, hull)
-    else:
+    # Tightening past what some arm is known to give would only send the link down to low rates.
+    least = min(1 - proven_reliability(arms, hopes), allowed)
+    target = max(allowed - max_outage * min(pressure, 1.0), least)
+    if pressure >= 1:
         # Optimism has had its turn: repay with arms that are known to work.
-        hopes, link["since_probe"] = modest, 0
-        target = allowed - max_outage / 2
-        safe, risky, share, feasible = best_under_outage(rates, modest, order, target, hull)
-        needs_anchor |= not feasible
-    if needs_anchor and not is_settled(arms[anchor], max_outage):
+        hopes, link["since_probe"], link["steady"] = modest, 0, 0.0
+        target = max(allowed - max_outage / 2, least)
+    safe, risky, share, _ = best_under_outage(rates, hopes, order, target, hull)
+    in_doubt = link["allowed_outage"] > 0 or (pressure >= 0.5 and least >= allowed)
+    if in_doubt and not is_settled(arms[anchor], max_outage):
         safe, share = anchor, 0.0
     link["parts"] = 2
     set_part(plan[0], arms, safe, 1 - share, hopes[safe])
@@ -212,11 +214,11 @@ def _observe(
         link, arm = links[slot], arms[slot, outcome["arm"]]
         if signals_change(link, arm, outcome):
             outcome["regret"] = _regret(link, arms[slot], blocked[slot], settings, rates, order)
-            restart(link, arms[slot])
+            restart(link, arms[slot], rates, outcome["arm"])
         learn(link, arm, outcome)
-        advised = answer(link, arm, outcome)
-        if settings["kind"] == _GOODPUT:
-            charge(link, outcome, advised, settings["parameter"])
+        advised = answer(link, arm, outcome, settings["probe_gap"])
+        if settings["kind"] == GOODPUT:
+            charge(link, outcome, advised, settings)
         if is_due_to_count_regret(link):
             outcome["regret"] += _regret(link, arms[slot], blocked[slot], settings, rates, order)
         if is_overdue_to_age(link, len(rates)):
@@ -228,18 +230,11 @@ def _regret(
     link: Record, arms: Records, barred: Barred, settings: Record, rates: Floats, order: Ints
 ) -> float:
     """What to add to the estimate of how far the link has fallen short of the best mixture."""
-    kind, parameter, total = settings["kind"], settings["parameter"], max(link["total"], 1.0)
+    kind, parameter = settings["kind"], settings["parameter"]
+    if kind == GOODPUT:
+        parameter = allowed_outage(link, parameter)
     pulls, seen, modest = np.empty(len(arms)), np.empty(len(arms)), np.empty(len(arms))
-    shares, hull = np.empty(len(arms)), np.empty(len(arms), np.int64)
     long_run(arms, pulls, seen, modest)
     leave_out_barred(barred, modest)
-    for place, arm in enumerate(order):
-        shares[place] = pulls[arm] / total
-    achieved = preference(kind, parameter, rates, seen, order, shares)
-    if kind == _GOODPUT:
-        safe, risky, share, _ = best_goodput(rates, modest, order, parameter, hull)
-        best = pair_goodput(rates, seen, safe, risky, share)
-    else:
-        count = best_mixture(kind, parameter, rates, modest, order, hull, shares)
-        best = preference(kind, parameter, rates, seen, hull[:count], shares)
-    return book_regret(link, arms, total * (best - achieved))
+    regret, best = shortfall(kind, parameter, rates, order, pulls, seen, modest)
+    return book_regret(link, arms, regret, best)

@@ -2,7 +2,7 @@
 
 From ACK/NACK the loss depends on one chance, so the paper's index is the objective at a KL bound
 on that chance. `shortfall` is the highest rate minus what was delivered; `delivery-time` is the
-attempts until an ACK over the rate. Reported losses are served by `reported_losses`.
+attempts until an ACK over the rate. Reported losses are served by the `reported` package.
 """
 
 import math
@@ -41,6 +41,7 @@ from linkpilot.policies.interface import (
     Records,
 )
 from linkpilot.policies.jit import inlined, kernel
+from linkpilot.policies.reported.policy import ReportedLosses
 from linkpilot.policies.two_valued import delivery_time, two_point
 
 _SHORTFALL, _DELIVERY_TIME = range(2)
@@ -52,16 +53,12 @@ _LEAST_SUCCESS_IN_REGRET = 0.05
 def build(problem: Problem) -> Policy[Any]:
     if problem.objective != "mean-cvar":
         raise ValueError(f"ra-klinf-lcb cannot serve the objective {problem.objective!r}")
-    if problem.moment_bound is not None and problem.loss != "reported":
-        raise ValueError('a moment_bound is for loss="reported"')
-    return RaKlinfLcb(problem)
+    return RaKlinfLcb(problem) if problem.loss in _LOSSES else ReportedLosses(problem)
 
 
 class RaKlinfLcb(AlwaysOn):
     def __init__(self, problem: Problem) -> None:
-        super().__init__(
-            problem, _LOSSES.get(problem.loss or "", _SHORTFALL), problem.cvar_level, 1
-        )
+        super().__init__(problem, _LOSSES[str(problem.loss)], problem.cvar_level, 1)
         self._top_rate = float(self._rates.max())
 
     def observe(self, state: State, blocked: Blocked, outcomes: Records, now_s: float) -> None:
@@ -153,7 +150,7 @@ def _choose(
                 find_leader(link, known, barred, rates, rungs, starts)
                 write_modest_estimates(known, barred, chances)
                 link["fallback"] = _least(settings, rates, chances, int(link["anchor"]))
-                write_hopes(link, known, barred, rates, rungs, starts, settings, hold, chances)
+                write_hopes(link, known, barred, rates, rungs, starts, hold, chances)
                 best = _least(settings, rates, chances, int(link["anchor"]))
                 set_part(plans[slot, 0], known, best, 1.0, chances[best])
             chosen[row, turn] = next_arm(link, arms, plans, blocked, rates, settings, choice)
@@ -174,9 +171,9 @@ def _observe(
         link, arm = links[slot], arms[slot, outcome["arm"]]
         if signals_change(link, arm, outcome):
             outcome["regret"] = _regret(link, arms[slot], blocked[slot], settings, rates)
-            restart(link, arms[slot])
+            restart(link, arms[slot], rates, outcome["arm"])
         learn(link, arm, outcome)
-        answer(link, arm, outcome)
+        answer(link, arm, outcome, settings["probe_gap"])
         if is_due_to_count_regret(link):
             outcome["regret"] += _regret(link, arms[slot], blocked[slot], settings, rates)
         if is_overdue_to_age(link, len(rates)):
@@ -196,4 +193,4 @@ def _regret(link: Record, arms: Records, barred: Barred, settings: Record, rates
         if pulls[arm] > 0:
             value = _objective(settings, rates[arm], max(seen[arm], least_success))
             regret += pulls[arm] * (value - least)
-    return book_regret(link, arms, regret)
+    return book_regret(link, arms, regret, least)

@@ -19,7 +19,7 @@ Barred = NDArray[np.uint64]
 """One link's row of `Blocked`."""
 
 _WORKS = 0.5  # remembered ACKs
-_FEW_IN_FLIGHT = 2
+_REACH = 3  # rungs above the highest that works, on the leader's ladder; one on the others
 _HOLD_THAT_HALVES_OPTIMISM = 48
 
 
@@ -49,7 +49,13 @@ def is_barred(barred: Barred, arm: int) -> bool:
 @inlined
 def is_swamped(arm: Record) -> bool:
     """So much feedback is on its way that more optimism would only repeat the same question."""
-    return bool(arm["in_flight"] >= max(_FEW_IN_FLIGHT, count(arm)))
+    return bool(arm["in_flight"] >= max(1.0, count(arm)))
+
+
+@inlined
+def optimism_at(hold: int) -> float:
+    """A held arm costs `hold` transmissions to learn what a few would have taught."""
+    return float(1 / np.sqrt(1 + 3 * (hold - 1) / _HOLD_THAT_HALVES_OPTIMISM))
 
 
 @kernel
@@ -78,21 +84,20 @@ def write_hopes(
     rates: Floats,
     rungs: Ints,
     starts: Ints,
-    settings: Record,
     hold: int,
     hopes: Floats,
 ) -> None:
     """Write the chance of an ACK that each arm is credited with. Call `find_leader` first."""
-    # A held arm costs `hold` transmissions to learn what a few would have taught.
-    optimism = 1 / np.sqrt(1 + 3 * (hold - 1) / _HOLD_THAT_HALVES_OPTIMISM)
-    reach = settings["reach"] if optimism > 0.5 else min(settings["reach"], 2)
+    optimism = optimism_at(hold)
+    leaders_reach = _REACH if optimism > 0.5 else _REACH - 1
     leading_rate = rates[link["leader"]]
     for ladder in range(len(starts) - 1):
-        challenger, highest_working = -1, starts[ladder]
+        challenger, highest_working, reach = -1, starts[ladder] - 1, 1
         for rung in range(starts[ladder], starts[ladder + 1]):
             arm = rungs[rung]
             if not is_barred(barred, arm):
                 highest_working = rung if arms[arm]["acks"] >= _WORKS else highest_working
+                reach = leaders_reach if arm == link["leader"] else reach
                 # However its low rungs did, a ladder may answer the leader with one of its own.
                 if challenger < 0 or rates[challenger] <= leading_rate:
                     challenger = arm
@@ -105,7 +110,7 @@ def write_hopes(
             beyond += rung > highest_working
             hopes[arm] = estimate(arms[arm])
             if (beyond <= reach or arm == challenger) and not is_swamped(arms[arm]):
-                upper = upper_bound(link, arms[arm], settings["ladders"])
+                upper = upper_bound(link, arms[arm], len(starts) - 1)
                 weight = optimism if count(arms[arm]) >= 1 else 1.0
                 hopes[arm] += weight * (upper - hopes[arm])
 

@@ -14,12 +14,16 @@ from linkpilot.policies.interface import Floats, Records
 from linkpilot.policies.jit import inlined, kernel
 
 _ALARM_NATS = 9.0
-_FALL = 0.25  # the change looked for: this share of ACKs turns into NACKs,
+_FALL = 0.15  # the change looked for: this share of ACKs turns into NACKs,
 _RISE = 0.5  # or this share of NACKs into ACKs
 _HINT = 2.0  # outcomes per arm that survive a change
+_LONGEST_MEMORY = 6.0  # half-lives stretch up to this many times on a steady channel
+_OLDEST_ROW = 16.0  # a row of many transmissions is still one look at the channel
+_OPTIMISM = 0.6  # of the KL-UCB+ threshold; forgetting and probes insure against the rest
 _AGEINGS_PER_HALF_LIFE = 8
 _GROWTH_PER_PLAN = 1 / 16  # an arm's count may grow by this share before the plan is remade
 _MOST_UNAGED_ROWS = 1024
+LARGEST_REVISION = 0.06  # of the optimum, per transmission
 _MOST_EXACT_TOTAL = 2.0**23  # float32 stops counting at twice this
 
 
@@ -46,7 +50,7 @@ def upper_bound(link: Record, arm: Record, ladders: int) -> float:
         arm["upper"] = 1.0
         if arm["nacks"] > 0:
             outcomes = link["remembered"] + link["unaged"]
-            nats = math.log(math.e + outcomes / (ladders * count(arm)))
+            nats = _OPTIMISM * math.log(math.e + outcomes / (ladders * count(arm)))
             arm["upper"] = kl_upper(estimate(arm), nats / count(arm))
     return float(arm["upper"])
 
@@ -79,13 +83,19 @@ def signals_change(link: Record, arm: Record, outcome: Record) -> bool:
 
 
 @kernel
-def restart(link: Record, arms: Records) -> None:
-    """After a change of channel, keep only a hint of what each arm was like."""
-    link["remembered"] = link["unaged"] = link["fall"] = 0.0
+def restart(link: Record, arms: Records, rates: Floats, alarming_arm: int) -> None:
+    """After a change of channel, keep only a hint of what each arm was like.
+
+    After a fall, start again from half the rate: climbing costs far fewer NACKs than sliding.
+    """
+    trusted_rate = rates[alarming_arm] / 2 if link["fall"] > _ALARM_NATS else np.inf
+    link["remembered"] = link["unaged"] = link["fall"] = link["steady"] = 0.0
     link["staleness"] = 1.0
-    for arm in arms:
+    for index, arm in enumerate(arms):
         _scale(link, arm, _HINT / max(count(arm), _HINT))
         arm["rise"] = 0.0
+        if rates[index] > trusted_rate:
+            arm["acks"] = 0.0
     clear_totals(link, arms)
 
 
@@ -100,7 +110,7 @@ def learn(link: Record, arm: Record, outcome: Record) -> None:
     arm["total"] += transmissions
     link["total"] += transmissions
     link["uncounted"] += transmissions
-    link["unaged"] += acks + nacks
+    link["unaged"] += min(acks + nacks, _OLDEST_ROW)
     link["unaged_rows"] += 1
     link["staleness"] += (acks + nacks) / (count(arm) * _GROWTH_PER_PLAN)
 
@@ -119,7 +129,8 @@ def is_overdue_to_age(link: Record, arm_count: int) -> bool:
 
 @kernel
 def age(link: Record, arms: Records, half_life: float) -> None:
-    kept = 0.5 ** min(link["unaged"] / half_life, 1.0)
+    link["steady"] = min(link["steady"] + link["unaged"], _LONGEST_MEMORY * half_life)
+    kept = 0.5 ** min(link["unaged"] / max(half_life, link["steady"]), 1.0)
     link["remembered"] = link["unaged"] = link["unaged_rows"] = 0
     link["staleness"] = 1.0
     for arm in arms:
@@ -150,14 +161,21 @@ def long_run(arms: Records, pulls: Floats, seen: Floats, modest: Floats) -> None
 
 
 @kernel
-def book_regret(link: Record, arms: Records, regret: float) -> float:
+def book_regret(link: Record, arms: Records, regret: float, best: float) -> float:
     """Take a new estimate of the regret since the last change, and return what it adds.
 
-    Revising the whole sum, with hindsight, stops early errors from staying in it.
+    Revising the whole sum, with hindsight, stops early errors from staying in it. But a revision
+    that is large against `best`, the optimum's value, means that the optimum itself has moved.
     """
-    before, link["regret"], link["uncounted"] = float(link["regret"]), regret, 0.0
+    before, uncounted = float(link["regret"]), float(link["uncounted"])
+    link["regret"], link["uncounted"] = regret, 0.0
     added = float(link["regret"]) - before
-    if link["total"] > _MOST_EXACT_TOTAL:
+    has_moved = abs(added) > abs(best) * LARGEST_REVISION * link["total"] and (
+        link["total"] > 16 * uncounted
+    )
+    if has_moved:
+        added *= uncounted / link["total"]
+    if has_moved or link["total"] > _MOST_EXACT_TOTAL:
         clear_totals(link, arms)
     return added
 

@@ -4,15 +4,17 @@ NACKs beyond the target build up a debt, and the debt tightens the target. If ev
 rate misses the target, the link is flagged, and only excess outage counts as debt.
 """
 
-from linkpilot.policies.always_on.memory import count, estimate
+import math
+
+from linkpilot.policies.always_on.memory import count, estimate, modest_estimate
 from linkpilot.policies.always_on.state import Record
 from linkpilot.policies.bernoulli import kl
 from linkpilot.policies.interface import Floats, Records
 from linkpilot.policies.jit import inlined, kernel
 
-_DEEP_DEBT = 50.0  # NACKs, at which the target has tightened to nothing
-_MOST_DEBT = 3.0  # times that; the rest is forgiven, so that repayment is never long
-_DEBT_PER_PLAN = 2.0
+_MOST_BEYOND_DEEP = 100.0  # NACKs; the rest is forgiven, so that repayment is never long
+_DEBT_WHEN_FLAGGED = 25.0  # at most: the rest was run up against a target that nothing could keep
+_DEBT_PER_PLAN = 4.0
 _SHADOW_HALF_LIFE = 3000.0  # outcomes of arms not advised that halve the debt
 # Outcomes of the anchor, times max_outage, that settle whether it keeps the target.
 _FEW_TRIALS, _MANY_TRIALS = 6.0, 20.0
@@ -26,25 +28,27 @@ def allowed_outage(link: Record, max_outage: float) -> float:
 
 
 @inlined
-def debt_pressure(link: Record, max_outage: float) -> float:
+def debt_pressure(link: Record, settings: Record) -> float:
     """0 with no debt, 1 when it is deep. Large rows move the debt in large steps."""
-    return float(link["debt"] / (_DEEP_DEBT + 2 * max_outage * link["row_size"]))
+    return float(
+        link["debt"] / (settings["deep_debt"] + 2 * settings["parameter"] * link["row_size"])
+    )
 
 
 @inlined
-def charge(link: Record, outcome: Record, advised: bool, max_outage: float) -> None:
+def charge(link: Record, outcome: Record, advised: bool, settings: Record) -> None:
     """Book an outcome. What the scheduler chose for itself is not this policy's to repay."""
     transmissions = outcome["acks"] + outcome["nacks"]
     if not advised:
         link["debt"] /= 1 + 0.7 * transmissions / _SHADOW_HALF_LIFE
         return
     link["row_size"] += (transmissions - link["row_size"]) / 8
-    overspent = outcome["nacks"] - allowed_outage(link, max_outage) * transmissions
-    most = _MOST_DEBT * _DEEP_DEBT + 2 * link["row_size"]
+    overspent = outcome["nacks"] - allowed_outage(link, settings["parameter"]) * transmissions
+    most = settings["deep_debt"] + _MOST_BEYOND_DEEP + 2 * link["row_size"]
     if outcome["aggregate"]:
         overspent /= max(link["row_size"], transmissions / 4)
     debt = min(max(link["debt"] + overspent, 0.0), most)
-    link["staleness"] += abs(debt - link["debt"]) / (2 * _DEBT_PER_PLAN)
+    link["staleness"] += abs(debt - link["debt"]) / _DEBT_PER_PLAN
     link["debt"] = debt
 
 
@@ -77,6 +81,20 @@ def judge_target(link: Record, arms: Records, chances: Floats, max_outage: float
     if link["allowed_outage"] == 0:
         if not (is_settled(anchor, max_outage) or _nats(anchor, max_outage) >= _PROOF_NATS):
             return
-        link["debt"] = min(link["debt"], _DEEP_DEBT / 2)
+        link["debt"] = min(link["debt"], _DEBT_WHEN_FLAGGED)
     # A near miss may be noise, so the excess is granted by degrees.
-    link["allowed_outage"] = least_outage + min(max_outage, 2 * (least_outage - max_outage))
+    noise = math.sqrt(max_outage * (1 - max_outage) / (count(anchor) + 1))
+    excess = max(noise, 2 * (least_outage - max_outage) - noise)
+    link["allowed_outage"] = least_outage + min(excess, max_outage)
+
+
+@kernel
+def proven_reliability(arms: Records, chances: Floats) -> float:
+    """The estimate of the allowed arm that is most reliable beyond about two standard errors."""
+    proven, reliability = 0.0, 0.0
+    for index, arm in enumerate(arms):
+        if chances[index] > proven and arm["acks"] > proven * count(arm):
+            lower = arm["acks"] / (count(arm) + 1 + 2 * math.sqrt(arm["nacks"]))
+            if lower > proven:
+                proven, reliability = lower, modest_estimate(arm)
+    return reliability

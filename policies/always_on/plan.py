@@ -8,8 +8,9 @@ from linkpilot.policies.always_on.state import Record
 from linkpilot.policies.interface import Blocked, Floats, Records
 from linkpilot.policies.jit import inlined, kernel
 
-_IN_FLIGHT_HALF_LIFE = 64  # decisions; feedback that takes much longer is presumed lost
+IN_FLIGHT_HALF_LIFE = 64  # decisions; feedback that takes much longer is presumed lost
 _MOST_COUNTED = 60_000
+_POOR = 0.75
 _DOUBT = 0.1  # an arm credited with this much above its estimate is played to learn about it
 
 
@@ -73,6 +74,7 @@ def next_arm(
     if link["since_probe"] >= settings["probe_gap"]:
         link["since_probe"] = 0
         arm = _next_probe(link, arms[slot], blocked[slot], rates)
+        link["probing"] = arm >= 0
     if arm >= 0:
         choice["exploring"] = True
     else:
@@ -81,7 +83,7 @@ def next_arm(
         choice["exploring"] |= part["exploring"]
     _issue(link, arms[slot, arm])
     link["since_expiry"] += 1
-    if link["since_expiry"] >= _IN_FLIGHT_HALF_LIFE:
+    if link["since_expiry"] >= IN_FLIGHT_HALF_LIFE:
         _expire(link, arms[slot])
     choice["fallback"] = link["fallback"]
     return arm
@@ -121,10 +123,16 @@ def _expire(link: Record, arms: Records) -> None:
 
 
 @inlined
-def answer(link: Record, arm: Record, outcome: Record) -> bool:
+def answer(link: Record, arm: Record, outcome: Record, probe_gap: int) -> bool:
     """Match an outcome with earlier decisions, and say whether its arm was advised."""
     advised = arm["unanswered"] > 0 or outcome["arm"] == link["held_arm"]
     link["held_arm"] = outcome["arm"] if advised else -1
+    if link["probing"] and outcome["arm"] == link["probed_arm"]:
+        link["probing"] = False
+        # A poor arm may have healed: ask again at once, until it fails or the evidence suffices.
+        if outcome["nacks"] <= outcome["acks"] // 4 and estimate(arm) < _POOR:
+            link["probed_arm"] -= 1
+            link["since_probe"] = probe_gap
     answered = 1 if outcome["aggregate"] else outcome["acks"] + outcome["nacks"]
     arm["in_flight"] = max(arm["in_flight"] - answered, 0)
     arm["unanswered"] = max(arm["unanswered"] - answered, 0)

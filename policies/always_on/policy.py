@@ -1,6 +1,7 @@
 """The parts of a policy on ACK/NACK that do not depend on its objective."""
 
 import zlib
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +17,17 @@ from linkpilot.policies.interface import (
     Ints,
     Policy,
     Problem,
+    Records,
 )
+from linkpilot.policies.interface import State as AnyState
 
 MISS_CHANCE = 0.025  # of each end of an interval in an explanation
 _HALF_LIFE = 1500.0  # outcomes
 _PROBE_GAP = 64  # decisions
-_LEAST_PROBE_ROUND = 512  # decisions, so that a few arms are not probed more often than many
+_LEAST_PROBE_ROUND = 1024  # decisions, so that a few arms are not probed more often than many
 _USUAL_OUTAGE = 0.1
+_DEEP_DEBT = 48  # NACKs; more where there are many ladders to search,
+_MOST_FOR_SEARCH = 128  # up to this many
 
 
 class AlwaysOn(Policy[State]):
@@ -37,19 +42,16 @@ class AlwaysOn(Policy[State]):
         # Forgetting and probing are paid for in NACKs: do less where fewer are allowed, or where
         # there are many ladders to look after.
         thrift = max(1.0, _USUAL_OUTAGE / max_outage)
-        self._settings = np.zeros(1, SETTINGS)
-        self._settings[0] = (
-            0,
+        self._settings = keyed_settings(
+            SETTINGS,
             _HALF_LIFE * thrift * max(1.0, np.sqrt(ladders / 4)),
-            min(max(_PROBE_GAP, _LEAST_PROBE_ROUND / problem.arm_count) * thrift, 2**30),
-            3 if ladders <= 2 else 2,
-            ladders,
+            max(_PROBE_GAP, _LEAST_PROBE_ROUND / problem.arm_count) * thrift,
+            _DEEP_DEBT + min(2 * ladders, _MOST_FOR_SEARCH),
             kind,
             parameter,
             problem.mean_weight,
             problem.cvar_weight,
         )
-        self._settings["key"] = zlib.crc32(self._settings.tobytes()) << 32
 
     def new_state(self, links: int) -> State:
         return State(
@@ -59,15 +61,14 @@ class AlwaysOn(Policy[State]):
         )
 
     def reset(self, state: State, slots: Ints, seeds: NDArray[np.uint64], now_s: float) -> None:
-        for array in state:
-            array.view(np.uint8).reshape(len(array), -1)[slots] = 0
+        clear_rows(state, slots)
         state.links["held_arm"][slots] = -1
         state.links["staleness"][slots] = 1
         state.arms["upper"][slots] = np.nan
 
     def explain(self, state: State, blocked: Blocked, slot: int, now_s: float) -> Explanation:
         """In terms of the chance of an ACK."""
-        link = self.planned(state, blocked, slot, now_s)
+        link, _ = copy_of_link(self, state, blocked, slot, now_s)
         parts = link.plans[0, : link.links["parts"][0]]
         acks = state.arms["acks"][slot].astype(np.float64)
         counts = acks + state.arms["nacks"][slot]
@@ -83,15 +84,29 @@ class AlwaysOn(Policy[State]):
             details=self._details(link),
         )
 
-    def planned(self, state: State, blocked: Blocked, slot: int, now_s: float) -> State:
-        """A copy of one link, holding the plan that its next decision would follow."""
-        link = State(*(array[slot : slot + 1].copy() for array in state))
-        arms = np.empty((1, 1), np.int64)
-        self.choose(link, blocked[slot : slot + 1], np.zeros(1, CHOICE), arms, 1, now_s)
-        return link
-
     def _details(self, link: State) -> dict[str, float]:
         return {}
+
+
+def keyed_settings(dtype: np.dtype[Any], *values: float) -> Records:
+    """One record for the kernels. Its first field is a digest of the values that follow."""
+    return np.array([(zlib.crc32(np.array(values, np.float64).tobytes()) << 32, *values)], dtype)
+
+
+def clear_rows(state: tuple[Records, ...], slots: Ints) -> None:
+    """Zero the padding too, so that equal links are equal bytes."""
+    for array in state:
+        array[..., None].view(np.uint8)[slots] = 0
+
+
+def copy_of_link(
+    policy: Policy[AnyState], state: AnyState, blocked: Blocked, slot: int, now_s: float
+) -> tuple[AnyState, int]:
+    """A copy of one link after its next decision, and so with a current plan; and that arm."""
+    link = type(state)(*(array[slot : slot + 1].copy() for array in state))
+    arms = np.empty((1, 1), np.int64)
+    policy.choose(link, blocked[slot : slot + 1].copy(), np.zeros(1, CHOICE), arms, 1, now_s)
+    return link, int(arms[0, 0])
 
 
 def success_intervals(counts: Floats, estimates: Floats) -> tuple[Floats, Floats]:

@@ -29,13 +29,14 @@ LINK = np.dtype(
         ("staleness", np.float32),  # the plan is remade at 1
         ("fall", np.float32),  # evidence, in nats, that the channel has become worse
         ("remembered", np.float32),  # outcomes over all arms, when the bounds were last dropped
-        ("unaged", np.float32),  # outcomes since then
+        ("unaged", np.float32),  # age since then
         ("regret", np.float32),  # reported so far, since the last change of channel
         ("total", np.float32),  # transmissions since the last change of channel
         ("uncounted", np.float32),  # those that `regret` does not cover yet
         ("debt", np.float32),  # NACKs beyond the target
         ("allowed_outage", np.float32),  # above max_outage while that is unreachable; else 0
         ("row_size", np.float32),  # the usual count in an outcome
+        ("steady", np.float32),  # age since anything surprising; memory lengthens with it
         ("unaged_rows", np.int32),
         ("since_probe", np.int32),  # decisions
         ("since_expiry", np.int16),
@@ -45,6 +46,7 @@ LINK = np.dtype(
         ("anchor", np.int16),  # the lowest allowed rate beside the best arm
         ("leader", np.int16),  # the arm with the most estimated goodput
         ("parts", np.int16),  # how many of the link's PART rows are in use
+        ("probing", np.bool_),  # the last probe has not been answered
     ],
     align=True,
 )
@@ -64,8 +66,7 @@ SETTINGS = np.dtype(
         ("key", np.uint64),  # a digest of the rest
         ("half_life", np.float64),  # outcomes
         ("probe_gap", np.int64),  # decisions
-        ("reach", np.int64),  # rungs above the highest that works which may be tried
-        ("ladders", np.int64),
+        ("deep_debt", np.float64),  # NACKs, at which the target has tightened to nothing
         ("kind", np.int64),  # which objective; each policy numbers its own
         ("parameter", np.float64),  # max_outage, a distortion's parameter, or the CVaR level
         ("mean_weight", np.float64),

@@ -1,0 +1,1 @@
+"""RA-KLinf-LCB on losses that the caller reports, such as latency."""

@@ -1,0 +1,167 @@
+"""Taking in losses: the sketch, change detection, forgetting and the estimate of regret.
+
+With a moment bound the policy is the published one, which neither forgets nor looks for change.
+"""
+
+import math
+
+import numpy as np
+
+from linkpilot.policies.always_on.ladders import Barred, is_barred
+from linkpilot.policies.always_on.memory import LARGEST_REVISION, weighed
+from linkpilot.policies.always_on.state import Record
+from linkpilot.policies.interface import Blocked, Records
+from linkpilot.policies.jit import inlined, kernel
+from linkpilot.policies.klinf.dual import Objective, penalised
+from linkpilot.policies.reported.sketch import add, fade, surprise
+
+GROWTH_PER_SOLVE = 0.03  # this share of an arm's weight may be new before it is solved again
+_ALARM_NATS = 12.0
+_HINT = 1.0  # outcomes that survive a change
+# An arm's half-life, in its link's outcomes, grows with its own count: close rivals keep the long
+# records that telling them apart needs, while an arm dismissed on a few losses is soon retried.
+_LEAST_HALF_LIFE, _HALF_LIFE_PER_COUNT, _MOST_HALF_LIFE = 1000.0, 32.0, 200_000.0
+_AGEING_PERIOD = 256.0
+_OLDEST_ROW = 16.0  # a row of many transmissions is still one look at the channel
+_MOST_COUNT = 2.0**22  # float32 weights stop growing at four times this
+
+
+@inlined
+def objective_of(settings: Record) -> Objective:
+    return settings["mean_weight"], settings["cvar_weight"], settings["level"]
+
+
+@kernel
+def observe(
+    links: Records,
+    arms: Records,
+    atoms: Records,
+    blocked: Blocked,
+    outcomes: Records,
+    all_settings: Records,
+) -> None:
+    settings = all_settings[0]
+    for outcome in outcomes:
+        slot, outcome["regret"] = outcome["slot"], 0.0
+        link, arm, sketch = links[slot], arms[slot, outcome["arm"]], atoms[slot, outcome["arm"]]
+        notice_settings(link, arms[slot], settings)
+        if math.isnan(outcome["loss"]):
+            acks, nacks = weighed(outcome)
+            parts = (0.0, acks), (1.0, nacks)
+        else:
+            parts = (outcome["loss"] - settings["floor"], 1.0), (0.0, 0.0)
+        if settings["power"] == 0 and _signals_change(arm, sketch, parts):
+            outcome["regret"] = _book_regret(link, arms[slot], blocked[slot])
+            fade(arm, sketch, _HINT / max(arm["count"], _HINT))
+            arm["rise"] = arm["fall"] = arm["spike"] = 0.0
+            _clear_totals(link, arms[slot])
+        for loss, weight in parts:
+            if weight > 0:
+                _learn(link, arm, sketch, settings, loss, weight)
+        if link["uncounted"] >= min(_AGEING_PERIOD, link["outcomes"] / 4):
+            outcome["regret"] += _book_regret(link, arms[slot], blocked[slot])
+        if link["unaged"] >= 16 * (_AGEING_PERIOD + arms.shape[1]):
+            age_if_due(link, arms[slot], atoms[slot], settings)
+
+
+@inlined
+def notice_settings(link: Record, arms: Records, settings: Record) -> None:
+    if link["settings_key"] != settings["key"]:
+        link["settings_key"] = settings["key"]
+        _drop_indices(link, arms)
+        _clear_totals(link, arms)
+
+
+@inlined
+def _signals_change(
+    arm: Record, sketch: Records, parts: tuple[tuple[float, float], tuple[float, float]]
+) -> bool:
+    if arm["size"] == 0:
+        return False
+    rise = fall = spike = row = 0.0
+    for loss, weight in parts:
+        if weight > 0:
+            risen, fallen, spiked = surprise(arm, sketch, loss)
+            rise, fall = rise + weight * risen, fall + weight * fallen
+            spike, row = spike + weight * spiked, row + weight
+    # A row can contradict only as much as was known before it.
+    trust = arm["count"] / (arm["count"] + row)
+    arm["rise"] = max(0.0, arm["rise"] + trust * rise)
+    arm["fall"] = max(0.0, arm["fall"] + trust * fall)
+    arm["spike"] = max(0.0, arm["spike"] + trust * spike)
+    return bool(max(arm["rise"], arm["fall"], arm["spike"]) > _ALARM_NATS)
+
+
+@inlined
+def _learn(
+    link: Record, arm: Record, sketch: Records, settings: Record, loss: float, weight: float
+) -> None:
+    if arm["count"] * (1 - settings["level"]) < 0.1:
+        arm["value_at_risk"] = max(loss, arm["value_at_risk"]) if arm["size"] else loss
+    add(arm, sketch, loss, weight, settings["level"])
+    arm["total_cost"] += weight * penalised(objective_of(settings), arm["value_at_risk"], loss)
+    arm["total"] += weight
+    arm["in_flight"] = max(arm["in_flight"] - math.ceil(weight), 0)
+    arm["staleness"] += weight / (arm["count"] * GROWTH_PER_SOLVE)
+    if arm["staleness"] >= 1:
+        link["is_current"] = False
+    if arm["count"] > _MOST_COUNT:
+        fade(arm, sketch, 0.5 * _MOST_COUNT / arm["count"])
+    link["outcomes"] += weight
+    link["uncounted"] += weight
+    link["unaged"] += min(weight, _OLDEST_ROW)
+
+
+@kernel
+def age_if_due(link: Record, arms: Records, atoms: Records, settings: Record) -> None:
+    """Called before a decision, so that a history sent in one go fades evenly."""
+    if link["outcomes"] > link["epoch"]:
+        link["epoch"] = 2.0 ** max(math.ceil(math.log2(link["outcomes"])), 2)
+        _drop_indices(link, arms)
+    crowd = max(1.0, len(arms) / 16)
+    if link["unaged"] < _AGEING_PERIOD * crowd:
+        return
+    unaged, link["unaged"] = min(link["unaged"], _LEAST_HALF_LIFE * crowd), 0.0
+    if settings["power"] == 0:
+        link["is_current"] = False
+        for index, arm in enumerate(arms):
+            half_life = min(
+                max(_HALF_LIFE_PER_COUNT * arm["count"], _LEAST_HALF_LIFE), _MOST_HALF_LIFE
+            )
+            kept = 0.5 ** (unaged / (half_life * crowd))
+            fade(arm, atoms[index], kept)
+            arm["staleness"] += (1 - kept) / GROWTH_PER_SOLVE
+
+
+@kernel
+def _drop_indices(link: Record, arms: Records) -> None:
+    link["is_current"] = False
+    for arm in arms:
+        arm["staleness"] = 1.0
+
+
+@kernel
+def _book_regret(link: Record, arms: Records, barred: Barred) -> float:
+    """Revise Σ pulls × (the arm's objective − the best arm's), and return what that adds."""
+    cost, pulls, most_pulls, least = 0.0, 0.0, 0.0, np.inf
+    for index, arm in enumerate(arms):
+        cost, pulls = cost + arm["total_cost"], pulls + arm["total"]
+        most_pulls = most_pulls if is_barred(barred, index) else max(most_pulls, arm["total"])
+    for index, arm in enumerate(arms):
+        # A few losses miss the tail, so a seldom used arm is not taken for the best.
+        if arm["total"] > most_pulls / 4 and not is_barred(barred, index):
+            least = min(least, arm["total_cost"] / arm["total"])
+    gain, link["least_cost"] = link["least_cost"] - least, least
+    if gain > LARGEST_REVISION * abs(least) and pulls > 16 * _AGEING_PERIOD:
+        _clear_totals(link, arms)  # the optimum has moved, which is no regret of the past
+        return 0.0
+    before, link["uncounted"] = link["regret"], 0.0
+    link["regret"] = cost - pulls * least if most_pulls > 0 else before
+    return float(link["regret"] - before)
+
+
+@kernel
+def _clear_totals(link: Record, arms: Records) -> None:
+    link["regret"] = link["uncounted"] = 0.0
+    for arm in arms:
+        arm["total"] = arm["total_cost"] = 0.0
