@@ -32,6 +32,7 @@ class ServerProcess:
             stdin=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
+            start_new_session=True,  # Ctrl-C is for the parent, which may still need the server
             env={**inherited, **(environment or {})},
         )
         self.log: deque[str] = deque(maxlen=1000)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkpilot.api.columns import Ids, Ints
+from linkpilot.api.errors import LimitError
 from linkpilot.api.limits import check_limit
 from linkpilot.service import link_index
 from linkpilot.service.catalog import Setup
@@ -27,14 +28,14 @@ class Usage:
     def __init__(self, limits: Limits) -> None:
         self.links = 0
         self.bytes = 0
-        self._limits = limits
+        self.limits = limits
 
     def check_room(self, more_links: int, more_bytes: int) -> None:
-        check_limit("links (max_links)", self.links + more_links, self._limits.max_links)
+        check_limit("links (max_links)", self.links + more_links, self.limits.max_links)
         check_limit(
             "MB of link state (max_memory_mb)",
             math.ceil((self.bytes + more_bytes) / 2**20),
-            self._limits.max_memory_mb,
+            self.limits.max_memory_mb,
         )
 
 
@@ -75,8 +76,16 @@ class Table:
 
     def create(self, links: Ids, clock: Clock) -> None:
         """Add these distinct links, in place of any that have expired. All or nothing."""
-        old_slots, absent = self.look_up(links)
-        self.reserve(self.size + absent)
+        if len(links) == 0:
+            return
+        try:
+            self.reserve(self.size + self.look_up(links)[1])
+        except LimitError:
+            # A refused step leaves the clock alone, so a full table would otherwise stay full.
+            expired_before_s = clock.active_s - self._usage.limits.link_idle_s
+            self.expire(self.idle_slots(0, len(self.ledger), expired_before_s))
+            self.reserve(self.size + self.look_up(links)[1])
+        old_slots, _ = self.look_up(links)
         self.expire(old_slots[old_slots != ABSENT])
         free_count = len(self.ledger) - self.size
         slots = self._free[free_count - len(links) : free_count][::-1].copy()
@@ -88,6 +97,8 @@ class Table:
         self.tally.totals[Total.CREATED] += len(links)
 
     def reset(self, slots: Ints, clock: Clock) -> None:
+        if len(slots) == 0:
+            return
         fresh = np.zeros(len(slots), LEDGER)
         fresh["link"] = links = self.ledger["link"][slots]
         fresh["live"] = fresh["dirty"] = True

@@ -4,7 +4,7 @@ import math
 
 import grpc
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from linkpilot.api import Client, Outcomes, Profile
@@ -25,7 +25,7 @@ PROFILES = [
     Profile(name="moment", labels=["a", "b"], moment_bound=10),
 ]
 REFUSALS = {"INVALID_ARGUMENT", "NOT_FOUND", "RESOURCE_EXHAUSTED", "FAILED_PRECONDITION"}
-SEEDED = settings(max_examples=300, derandomize=True, deadline=None)
+SEEDED = settings(max_examples=300, derandomize=True, phases=[Phase.generate], deadline=None)
 
 links = st.integers(0, 3)
 small = st.integers(0, 2)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
@@ -40,6 +40,11 @@ class EngineAndModel(RuleBasedStateMachine):
         entry.seen_s = self.now_s
         return entry
 
+    def sweep_if_crowded(self, more_links):
+        """Idle links of other profiles count towards the limit until they are swept."""
+        if self.engine.site.usage.links + more_links > MAX_LINKS:
+            list(self.engine.site.sweep())
+
     @rule(seconds=st.integers(0, 12), sweeps=st.integers(0, 5))
     def wait(self, seconds, sweeps):
         self.now_s += seconds
@@ -56,6 +61,7 @@ class EngineAndModel(RuleBasedStateMachine):
         good = [row for n, row in enumerate(rows) if n not in bad and sum(row[2:]) and not repeat]
         wanted = {(profile, link) for link in (*links, *(row[0] for row in good))}
         call = {"outcomes": outcomes, "source": "s", "sequence": key, "schedule": 2}
+        self.sweep_if_crowded(len(wanted))
         if len(wanted | set(self.links)) > MAX_LINKS:
             with pytest.raises(LimitError):
                 self.engine.step(profile, links, **call)
@@ -75,6 +81,7 @@ class EngineAndModel(RuleBasedStateMachine):
 
     @rule(profile=PROFILES, link=LINKS, arms=st.frozensets(st.integers(0, ARMS - 1), min_size=1))
     def allow(self, profile, link, arms):
+        self.sweep_if_crowded(1)
         if (profile, link) in self.links or len(self.links) < MAX_LINKS:
             self.engine.set_allowed_arms(profile, link, list(arms))
             self.touch(profile, link).allowed = arms
@@ -99,4 +106,6 @@ class EngineAndModel(RuleBasedStateMachine):
 
 
 TestEngineAgainstModel = EngineAndModel.TestCase
-TestEngineAgainstModel.settings = settings(max_examples=100, derandomize=True, deadline=None)
+TestEngineAgainstModel.settings = settings(
+    max_examples=100, derandomize=True, phases=[Phase.generate], deadline=None
+)

@@ -22,6 +22,12 @@ def test_past_the_link_limit_nothing_changes_and_known_links_go_on():
     assert not engine.step("lte", range(10), source="a").duplicate
 
 
+def test_a_full_table_makes_room_from_its_idle_links():
+    engine = Engine(Limits(max_links=10))
+    engine.step("lte", range(10), time_s=0)
+    assert engine.step("lte", range(10, 20), time_s=601).created.all()
+
+
 def test_cells_and_profiles_are_limited():
     engine = Engine(Limits(max_cells=1, max_profiles=1))
     engine.step("lte", [1])
