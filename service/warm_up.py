@@ -11,6 +11,7 @@ from linkpilot.service.metrics import EngineMetrics
 # One for each family of kernels.
 _PROFILES = (
     Profile(name="tracker", preset="nr-table2"),
+    Profile(name="beams", preset="nr-table2", beams=2),
     Profile(name="always-on", rates=(1, 2)),
     Profile(name="distortion", rates=(1, 2), objective="power"),
     Profile(name="published", rates=(1, 2), horizon=100),

@@ -7,12 +7,11 @@ and `tuning` names every fitted constant.
 from typing import Any
 
 from linkpilot.policies.interface import Policy, Problem
+from linkpilot.policies.tracker.beams.policy import BeamTracker
 from linkpilot.policies.tracker.policy import Tracker
 
 
 def build(problem: Problem) -> Policy[Any]:
     if problem.objective != "goodput":
         raise ValueError(f"the tracker's objective is goodput, not {problem.objective}")
-    if problem.beams > 1:
-        raise ValueError("the tracker follows one beam")
-    return Tracker(problem)
+    return BeamTracker(problem) if problem.beams > 1 else Tracker(problem)

@@ -1,0 +1,147 @@
+"""Which beam to serve on, and when to probe another.
+
+A beam's worth is its goodput plus the price of the outages that it avoids. A probe costs what the
+serving beam would have delivered. Its news is worth the beam's expected gain, for as long as that
+gain would otherwise go unnoticed, which grows with the beam's rest. So a neighbour is probed
+often, a distant beam seldom, and every beam at once when the serving one is worth nothing.
+"""
+
+from typing import NamedTuple
+
+from linkpilot.policies.interface import Blocked, Ints
+from linkpilot.policies.jit import inlined, vector_kernel
+from linkpilot.policies.tracker.bank import mean_snr_db
+from linkpilot.policies.tracker.beams.belief import ack_chance
+from linkpilot.policies.tracker.beams.learning import curve_db, is_dark
+from linkpilot.policies.tracker.beams.serving import seat_bank, serve
+from linkpilot.policies.tracker.beams.state import (
+    BeamLink,
+    allows_on,
+    arm_of,
+    beam_at,
+    neighbours_of,
+)
+from linkpilot.policies.tracker.choosing import advise
+from linkpilot.policies.tracker.clock import slot_s, uses_per_advice
+from linkpilot.policies.tracker.lanes import Lanes, Row, if_positive, least, most, total
+from linkpilot.policies.tracker.price import guard_db, outage_price
+from linkpilot.policies.tracker.state import threshold_db
+
+_GAIN_LEFT_BY_A_PROBE = 0.5  # for the rest of a schedule, which hears no outcome
+_NO_PROBE = -1
+
+
+class Stakes(NamedTuple):
+    price: float  # of an outage
+    serving_worth: float
+    decisions_per_s: float  # of a beam's rest, over which its gain would be enjoyed
+
+
+@vector_kernel
+def advise_beams(
+    link: BeamLink, blocked: Blocked, choice: Row, arms: Ints, hold: int, now_s: float
+) -> None:
+    """Fill one link's CHOICE row and its next arms."""
+    search, tuning, serving = link.search, link.tuning, link.serving
+    held = max(float(hold), uses_per_advice(serving.own))
+    price = tuning.price_share * outage_price(serving.own, serving.tuning, held)
+    margin_db = guard_db(serving.own, serving.tuning, held)
+    serving_worth = _serve_the_best(link, blocked, price)
+    step_s = max(held * slot_s(serving.own), 1e-6)
+    starved = 1 - total(beam_at(link, search.serving).belief * tuning.usable)
+    eagerness = tuning.eagerness * (1 + tuning.search_eagerness * starved) / (1 + margin_db)
+    stakes = Stakes(price, serving_worth, eagerness / step_s)
+
+    advise(serving, choice, arms, hold, now_s)
+    first_arm = search.serving * len(serving.ladder)
+    choice.fallback += first_arm
+    choice.unreachable = is_dark(link) or (choice.unreachable and search.silence < 1)
+    for turn in range(len(arms)):
+        probe = _probe(link, blocked, stakes, turn * step_s)
+        arms[turn] = first_arm + arms[turn] if probe == _NO_PROBE else probe
+        choice.exploring |= probe != _NO_PROBE
+
+
+@inlined
+def _worth(link: BeamLink, beam: Row, price: float) -> Lanes:
+    """Of each bin."""
+    return least(link.tuning.goodput, beam.top_rate) + price * link.tuning.usable
+
+
+@inlined
+def _serve_the_best(link: BeamLink, blocked: Blocked, price: float) -> float:
+    """Switch if another beam is worth more, work out every gain, and return the serving worth."""
+    search, tuning = link.search, link.tuning
+    beam = beam_at(link, search.serving)
+    serving_worth = total(beam.belief * _worth(link, beam, price))
+    best, best_worth = search.serving, serving_worth + tuning.loyalty * search.goodput
+    _find_gains(link, price, serving_worth)
+    for index in range(len(link.beams)):
+        beam = beam_at(link, index)
+        # A beam is worth at most the serving one plus its gain.
+        if serving_worth + beam.gain > best_worth:
+            worth = total(beam.belief * _worth(link, beam, price))
+            if worth > best_worth:
+                best, best_worth = index, worth
+    if best != search.serving:
+        serve(link, blocked, best)
+        serving_worth = best_worth
+        _find_gains(link, price, serving_worth)
+    beam = beam_at(link, best)
+    if total(beam.belief * tuning.snr_db) < mean_snr_db(link.serving.own) - tuning.fallen_db:
+        seat_bank(link)
+    search.goodput = total(beam.belief * _worth(link, beam, 0.0))
+    return serving_worth
+
+
+@inlined
+def _find_gains(link: BeamLink, price: float, serving_worth: float) -> None:
+    for index in range(len(link.beams)):
+        beam = beam_at(link, index)
+        gain = total(beam.belief * most(_worth(link, beam, price) - serving_worth, 0))
+        beam.gain = gain if beam.top_rate > 0 else 0
+    link.beams[link.search.serving].gain = 0
+
+
+@inlined
+def _probe(link: BeamLink, blocked: Blocked, stakes: Stakes, ahead_s: float) -> int:
+    """The arm of the most promising probe, if that is worth its cost."""
+    best, most_news = _NO_PROBE, 0.0
+    for index in range(len(link.beams)):
+        news = link.beams[index].gain * (link.beams[index].rest_s + ahead_s)
+        if news > most_news:
+            best, most_news = index, news
+    if best == _NO_PROBE:
+        return _NO_PROBE
+    beam = beam_at(link, best)
+    most_news *= stakes.decisions_per_s
+    if most_news + total(beam.belief * _worth(link, beam, stakes.price)) <= stakes.serving_worth:
+        return _NO_PROBE
+    rung, delivered = _telling_rung(link, blocked, stakes, best)
+    if most_news + delivered <= stakes.serving_worth:
+        return _NO_PROBE
+    beam.rest_s = -ahead_s
+    beam.gain *= _GAIN_LEFT_BY_A_PROBE
+    for neighbour in neighbours_of(link, best):
+        link.beams[neighbour].rest_s *= 1 - link.tuning.hush
+    return arm_of(link, best, rung)
+
+
+@inlined
+def _telling_rung(
+    link: BeamLink, blocked: Blocked, stakes: Stakes, index: int
+) -> tuple[int, float]:
+    """The rung whose ACK best shows that a beam is better, and what sending it is worth."""
+    tuning, beam, ladder = link.tuning, beam_at(link, index), link.serving.ladder
+    advantage = _worth(link, beam, stakes.price) - stakes.serving_worth
+    better = total(if_positive(advantage, beam.belief, 0))
+    advantage -= tuning.ambition * (1 - better) * beam.gain / (better + 1e-9)
+    curve = curve_db(link)
+    best, best_news, best_chance = -1, 0.0, 0.0
+    for rung in range(len(ladder)):
+        if allows_on(link, blocked, index, rung):
+            acked = beam.belief * ack_chance(tuning, threshold_db(link.serving, rung), curve)
+            news = total(acked * advantage)
+            if best < 0 or news > best_news:
+                best, best_news, best_chance = rung, news, total(acked)
+    return best, best_chance * (ladder[best].rate + stakes.price)

@@ -1,0 +1,128 @@
+"""How a link with many beams learns from an outcome or a report."""
+
+import math
+
+from linkpilot.policies.jit import inlined, vector_kernel
+from linkpilot.policies.tracker.beams.belief import (
+    ack_chance,
+    conditioned,
+    outcome_likelihood,
+    report_likelihood,
+)
+from linkpilot.policies.tracker.beams.drift import has_lost_path
+from linkpilot.policies.tracker.beams.state import BeamLink, beam_at
+from linkpilot.policies.tracker.clock import time_of_outcome, uses_per_advice
+from linkpilot.policies.tracker.floor import likely_floor
+from linkpilot.policies.tracker.lanes import Lanes, Row, if_positive, total
+from linkpilot.policies.tracker.learning import learn_outcome, learn_report
+from linkpilot.policies.tracker.price import charge
+from linkpilot.policies.tracker.state import threshold_db
+
+_NOT_ADVISED = -2  # an arm that the link's clock cannot be waiting for
+_SCALE_RANGE = (0.05, 12.0)
+_ON_THE_TRAIL = 0.05
+_REPAID_WITHIN_LOSSES = 40.0
+_SWEEPS_TO_DARK = 2
+_LEAST_SILENCE = 32
+_MOST_TRIED = 65_535
+_STALE_S = 0.25
+
+
+@vector_kernel
+def learn_beam_outcome(link: BeamLink, outcome: Row, now_s: float) -> None:
+    search, tuning, serving = link.search, link.tuning, link.serving
+    arm = outcome.arm
+    index, rate = divmod(arm, len(serving.ladder))
+    rung = serving.ladder[rate].rung_of_arm
+    count = float(outcome.acks + outcome.nacks)
+    lost = outcome.nacks / count
+    sent = 1.0 if outcome.aggregate else count
+
+    floor = tuning.stray_loss + (1 - tuning.stray_loss) * likely_floor(serving.own, serving.tuning)
+    chance = (1 - floor) * ack_chance(tuning, threshold_db(serving, rung), curve_db(link))
+    worth = sent / (1 + tuning.count_sharing * (sent - 1))
+    _condition(link, index, outcome_likelihood(chance, worth, lost), now_s - outcome.time_s)
+    beam = link.beams[index]
+    beam.tried = min(beam.tried * (beam.tried_rate == rate) + count, _MOST_TRIED)
+    beam.tried_rate = rate
+
+    held = uses_per_advice(serving.own)
+    search.silence = 0 if outcome.acks else search.silence + sent / held
+    charged = 0.0
+    if index == search.serving:
+        outcome.arm = rate
+        learn_outcome(serving, outcome, now_s)
+        outcome.arm = arm
+    else:
+        time_of_outcome(serving.own, _NOT_ADVISED, sent, outcome.time_s, now_s)
+        search.search_losses += sent * lost
+        outcome.regret = count * (search.goodput - serving.ladder[rung].rate * (1 - lost))
+        charged = sent
+    _charge_for_search(link, charged, sent * (1 - lost), held)
+
+
+@inlined
+def curve_db(link: BeamLink) -> float:
+    """A belief is about a beam's level, so fading makes its curves shallower."""
+    fading_db = total(link.search.usual_weight * link.serving.tuning.fade_db)
+    return float(link.tuning.curve_db + link.tuning.curve_fading * fading_db)
+
+
+@inlined
+def is_dark(link: BeamLink) -> bool:
+    """Whether every beam has been searched in vain."""
+    return bool(link.search.silence > _SWEEPS_TO_DARK * len(link.beams) + _LEAST_SILENCE)
+
+
+@inlined
+def _charge_for_search(link: BeamLink, sent: float, delivered: float, held: float) -> None:
+    """A search loses many at once. They are charged by instalments, to keep the price steady.
+
+    If no beam works at all, no choice could have avoided them.
+    """
+    search, serving = link.search, link.serving
+    if is_dark(link):
+        search.search_losses = 0
+        return
+    due = min(delivered * serving.tuning.max_outage / (_REPAID_WITHIN_LOSSES * held**0.5), 1.0)
+    instalment = due * search.search_losses if search.search_losses > 1e-6 else 0.0
+    search.search_losses -= instalment
+    if sent > 0 or instalment > 0:
+        charge(serving.own, serving.tuning, serving.own.usual_rate, sent, instalment, held)
+
+
+@vector_kernel
+def learn_beam_report(link: BeamLink, measurement: Row, now_s: float) -> None:
+    search, tuning = link.search, link.tuning
+    low_db, high_db = measurement.low_db - search.bias_db, measurement.high_db - search.bias_db
+    deviation_db = max(tuning.report_db, 0.5 * tuning.bin_db)
+    likelihood = report_likelihood(tuning, low_db, high_db, deviation_db)
+    late_s = now_s - measurement.time_s
+    _condition(link, measurement.beam, likelihood, late_s)
+    beam = link.beams[measurement.beam]
+    beam.rest_s = min(beam.rest_s, late_s)
+    if measurement.beam == search.serving:
+        learn_report(link.serving.own, link.serving.tuning, measurement, now_s)
+
+
+@inlined
+def _condition(link: BeamLink, index: int, likelihood: Lanes, late_s: float) -> None:
+    search, tuning, beam = link.search, link.tuning, beam_at(link, index)
+    before = beam.belief
+    beam.belief = conditioned(before, likelihood, 1 / (1 + (late_s / _STALE_S) ** 4))
+    if index == search.serving:
+        return
+    # Scale the rate that made this beam promising, until it is better as often as expected.
+    surprise = total(if_positive(tuning.snr_db - search.level_db, beam.belief - before, 0))
+    factor = math.exp(tuning.adaptation * surprise)
+    if has_lost_path(link) and beam.trail > _ON_THE_TRAIL:
+        search.return_scale = _bounded(search.return_scale * factor)
+    elif beam.is_neighbour:
+        search.step_scale = _bounded(search.step_scale * factor)
+    else:
+        search.leap_scale = _bounded(search.leap_scale * factor)
+
+
+@inlined
+def _bounded(scale: float) -> float:
+    return min(max(scale, _SCALE_RANGE[0]), _SCALE_RANGE[1])

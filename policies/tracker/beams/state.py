@@ -1,0 +1,111 @@
+"""What the beam tracker remembers of each link, and one link's view of it for kernels."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from linkpilot.policies.interface import Blocked, Ints, Records, is_allowed
+from linkpilot.policies.jit import inlined
+from linkpilot.policies.tracker.lanes import LANES_FIELD, Row, borrowed, with_lanes
+from linkpilot.policies.tracker.state import Link, link_at
+
+BEAM = np.dtype(
+    [
+        ("belief", LANES_FIELD),  # the chance of each bin of SNR
+        ("rest_s", np.float32),  # since it was last tried or measured
+        ("gain", np.float32),  # expected, over the serving beam, if its SNR were known
+        ("trail", np.float32),  # the chance that the link's best path now lies in it
+        ("top_rate", np.float32),  # among its allowed arms; 0 if it has none
+        ("tried", np.uint16),  # outcomes in a row at `tried_rate`
+        ("tried_rate", np.uint16),
+        ("is_neighbour", np.bool_),  # of the serving beam
+    ],
+    align=True,
+)
+
+SEARCH = np.dtype(
+    [
+        ("usual_weight", LANES_FIELD),  # of the bank's filters, over many transmissions
+        ("aged_s", np.float64),
+        ("mask_digest", np.uint64),  # of the blocked arms that `top_rate` was worked out for
+        ("unblurred_s", np.float32),
+        ("level_db", np.float32),  # of the serving beam
+        ("peak_db", np.float32),  # of the serving path, lately
+        ("best_db", np.float32),  # of the best path, lately
+        ("bias_db", np.float32),  # of reports
+        ("step_scale", np.float32),  # how this link's user differs from the fitted rates
+        ("leap_scale", np.float32),
+        ("return_scale", np.float32),
+        ("goodput", np.float32),  # expected of the serving beam
+        ("search_losses", np.float32),  # not yet charged
+        ("silence", np.float32),  # decisions lost since the last ACK
+        ("switches", np.float32),
+        ("serving", np.int32),
+    ],
+    align=True,
+)
+
+
+class BeamState(NamedTuple):
+    """The first three are the one-beam tracker's, for whichever beam is serving."""
+
+    links: Records
+    rungs: Records
+    groups: Records
+    blocked_rates: Blocked  # of the serving beam
+    searches: Records  # SEARCH[link]
+    beams: Records  # BEAM[link, beam]
+
+
+class Shared(NamedTuple):
+    """What all links of a profile have in common."""
+
+    tuning: Records
+    ladder: Records
+    beam_tuning: Records
+    neighbours: Ints
+
+
+Arrays = tuple[Records, ...]
+"""A BeamState or a Shared as a plain tuple, whose type numba finds much faster."""
+
+
+class BeamLink(NamedTuple):
+    serving: Link
+    search: Row
+    beams: Records
+    tuning: Row
+    neighbours: Ints
+
+
+@inlined
+def beam_link_at(state: Arrays, shared: Arrays, slot: int) -> BeamLink:
+    links, rungs, groups, blocked_rates, searches, beams = state
+    tuning, ladder, beam_tuning, neighbours = shared
+    return BeamLink(
+        link_at(links, rungs, groups, tuning, ladder, blocked_rates, slot),
+        with_lanes(searches[slot]),
+        borrowed(beams)[slot],
+        with_lanes(beam_tuning[0]),
+        borrowed(neighbours),
+    )
+
+
+@inlined
+def beam_at(link: BeamLink, beam: int) -> Row:
+    return with_lanes(link.beams[beam])
+
+
+@inlined
+def neighbours_of(link: BeamLink, beam: int) -> Ints:
+    return link.neighbours[beam, 1 : 1 + link.neighbours[beam, 0]]
+
+
+@inlined
+def arm_of(link: BeamLink, beam: int, rung: int) -> int:
+    return int(beam * len(link.serving.ladder) + link.serving.ladder[rung].arm)
+
+
+@inlined
+def allows_on(link: BeamLink, blocked: Blocked, beam: int, rung: int) -> bool:
+    return is_allowed(blocked, link.serving.slot, arm_of(link, beam, rung))

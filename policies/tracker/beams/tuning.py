@@ -1,0 +1,92 @@
+"""The beam tracker's constants, and what all links of a profile share."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.special import expit
+
+from linkpilot.policies.interface import Floats, Ints, Problem, Records
+from linkpilot.policies.tracker.lanes import LANES, LANES_FIELD
+
+# Fitted by benchmarks/fit_beams.py. Rates are per second, before a link scales them to its user.
+FITTED = {
+    "curve_db": 0.6,  # scale of the logistic curve that beliefs expect ACKs to follow
+    "curve_fading": 0.3,  # added to it for each dB of the serving beam's fading
+    "report_db": 1.3,  # deviation of a report from a beam's level
+    "stray_loss": 0.01,  # that no SNR explains
+    "count_sharing": 0.1,  # correlation between the transmissions of one row
+    "blur_hz": 20.0,  # dB² that a beam's level wanders
+    "forget_hz": 1.5,  # a resting beam is drawn afresh
+    "strays": 2.0,  # beams that are then expected to hold a reflection
+    "stray_below_db": 9.0,  # the best level
+    "stray_db": 4.0,  # deviation
+    "fall_hz": 2.0,  # the serving beam is blocked
+    "trust_hz": 30.0,  # its belief is replaced by the one-beam tracker's
+    "step_hz": 0.7,  # the serving path moves to a neighbour
+    "leap_hz": 0.1,  # or to any beam
+    "fading_db": 2.0,  # a serving beam this far below its peak makes both twice as likely
+    "moved_db": 2.0,  # deviation of a path's level on its next beam
+    "moved_below_db": 1.0,  # and how far below its peak that level is expected
+    "peak_hz": 1.0,  # the serving path's peak is forgotten
+    "peak_reach_db": 6.0,  # the most that it can be above the level
+    "best_hz": 0.4,  # the best level is forgotten
+    "lost_db": 4.0,  # a link this far below its best level has lost that path
+    "return_hz": 2.5,  # a lost path clears
+    "spread_hz": 2.0,  # and meanwhile moves to a neighbour
+    "scatter_hz": 0.1,  # or to any beam
+    "adaptation": 0.3,  # how fast a link scales these rates to what it finds
+    "eagerness": 0.5,  # share of a beam's rest over which news of it is expected to pay
+    "longest_rest_s": 0.3,
+    "search_eagerness": 3.0,  # multiplies the eagerness of a link that is getting nothing through
+    "hush": 0.2,  # share of a beam's rest that a probe of its neighbour undoes
+    "ambition": 0.3,  # a probe aims this share of the way to the expected improvement
+    "price_share": 1.0,  # of the price of an outage, that choices of beam heed
+    "loyalty": 0.02,  # a beam must be worth this much more to take over
+    "seat_variance": 0.7,  # share of a belief's variance that the one-beam tracker starts from
+    "seat_below_db": 0.3,
+    "fallen_db": 5.0,  # a belief this far below the one-beam tracker's overrules it
+}
+
+_TABLES = ("snr_db", "goodput", "usable")
+_FROM_PROBLEM = ("bin_db", "lowest_db", "highest_db", "leap_share")
+BEAM_TUNING = np.dtype(
+    [
+        *((name, LANES_FIELD) for name in _TABLES),
+        *((name, np.float64) for name in (*FITTED, *_FROM_PROBLEM)),
+    ],
+    align=True,
+)
+
+# The lowest bin stands for every SNR that is of no use, and the highest for all that are ample.
+_BELOW_LADDER_DB = 3.5
+_ABOVE_LADDER_DB = 3.5
+_VALUE_CURVE_DB = 0.7
+
+
+def build_beam_tuning(problem: Problem, ladder: Records, constants: Mapping[str, float]) -> Records:
+    """One BEAM_TUNING record."""
+    tuning = np.zeros(1, BEAM_TUNING)
+    for name, value in constants.items():
+        tuning[name] = value
+    thresholds_db: Floats = ladder["threshold_db"]
+    lowest_db = thresholds_db.min() - _BELOW_LADDER_DB
+    highest_db = thresholds_db.max() + _ABOVE_LADDER_DB
+    snr_db, tuning["bin_db"] = np.linspace(lowest_db, highest_db, LANES, retstep=True)
+    success = expit((snr_db[:, None] - thresholds_db) / _VALUE_CURVE_DB)
+    success[0] = 0
+    tuning["snr_db"], tuning["lowest_db"], tuning["highest_db"] = snr_db, lowest_db, highest_db
+    tuning["goodput"] = (success * ladder["rate"]).max(axis=1)
+    tuning["usable"] = success.max(axis=1)
+    # With no neighbours declared, the moves that would have been steps are leaps.
+    tuning["leap_share"] = len(problem.neighbours) == 0
+    return tuning
+
+
+def build_neighbours(problem: Problem) -> Ints:
+    """[beam, 0] is how many neighbours a beam has, and they follow in its row."""
+    pairs = np.unique(np.vstack([problem.neighbours, problem.neighbours[:, ::-1]]), axis=0)
+    counts = np.bincount(pairs[:, 0], minlength=problem.beams)
+    table = np.zeros((problem.beams, 1 + counts.max()), np.int64)
+    table[:, 0] = counts
+    table[:, 1:][np.arange(counts.max()) < counts[:, None]] = pairs[:, 1]
+    return table
