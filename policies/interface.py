@@ -151,6 +151,13 @@ class Policy(ABC, Generic[State]):
     def explain(self, state: State, blocked: Blocked, slot: int, now_s: float) -> Explanation:
         """Describe a link without changing it."""
 
+    def state_ranges(self) -> dict[str, tuple[float, float]]:
+        """Inclusive bounds on each "array.field" that kernels use as an index.
+
+        Stored state is checked against them before it reaches a kernel.
+        """
+        return {}
+
     def moment_bound_violations(self, state: State, slots: Ints) -> int:
         """How many of these links have seen losses that contradict the profile's bound."""
         return 0
