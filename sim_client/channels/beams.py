@@ -18,6 +18,7 @@ class BeamChannel:
     """A direct path and weaker reflections, each crossing the sector and turning at its edges."""
 
     beams: int = 16
+    oversampling: float = 1.0  # beams within the width of one
     peak_db: float = 22.0  # on the direct path, in the middle of a beam
     spread_db: float = 3.0
     beams_per_s: float = 2.0  # how fast the direct path moves; reflections move up to half as fast
@@ -53,9 +54,9 @@ class BeamChannel:
         return SnrChannel(0, tuple(effect for effect in effects if effect))
 
     def _gain(self, travelled: Floats) -> Floats:
-        """Each beam's power gain. The array is sized so that adjacent beams cross 3 dB down."""
+        """Each beam's power gain. Without oversampling, adjacent beams cross 3 dB down."""
         position = np.abs(travelled % (2 * self.beams) - self.beams) - 0.5
-        elements = 0.886 * self.beams / _SECTOR
+        elements = 0.886 * self.beams / (_SECTOR * self.oversampling)
         off_axis = (position[..., None] - np.arange(self.beams)) * _SECTOR / self.beams
         pattern = np.sinc(elements * off_axis) / np.sinc(off_axis)
         return np.asarray(np.maximum(pattern**2, _FLOOR))

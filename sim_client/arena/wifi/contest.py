@@ -60,7 +60,8 @@ def run_wifi_contest(
 
 def score(medium: Medium, attempts: Attempts) -> Result:
     """Mbit/s, and the excess outage of attempts, by expectation: luck only steers the learning."""
-    time_s, arms, frames = (column[attempts.frames > 0] for column in attempts)
+    sent = attempts.frames > 0
+    time_s, arms, frames = attempts.time_s[sent], attempts.arms[sent], attempts.frames[sent]
     ticks = (time_s / TICK_S).astype(np.int64)
     clear = 1 - medium.collision_chance[ticks]
     chance = clear * medium.success[ticks, arms]

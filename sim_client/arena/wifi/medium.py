@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import ArrayLike
 
 from linkpilot.api.columns import Floats, Ints
 from linkpilot.policies.jit import kernel
@@ -42,9 +41,9 @@ class Attempts(NamedTuple):
 
 def build_medium(
     success: Floats,
-    collision_chance: ArrayLike,
+    collision_chance: float,
     rates_mbps: Floats,
-    overhead_s: ArrayLike,
+    overhead_s: Floats,
     aggregates: bool,
     rng: Generator,
 ) -> Medium:
@@ -52,10 +51,10 @@ def build_medium(
     frames = np.clip(_LONGEST_AGGREGATE_S // frame_s, 1, _MOST_FRAMES if aggregates else 1)
     return Medium(
         np.ascontiguousarray(success),
-        np.zeros(len(success)) + collision_chance,
+        np.full(len(success), collision_chance),
         frames.astype(np.int64),
         frame_s,
-        np.zeros(len(frame_s)) + overhead_s,
+        overhead_s,
         rng.random((2, _LUCK)),
     )
 
