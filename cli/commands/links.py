@@ -43,15 +43,18 @@ def list_links(
     profile: Annotated[str | None, typer.Option(metavar="NAME", help="Only this one's.")] = None,
     cell: Annotated[str | None, typer.Option(metavar="NAME", help="Only this one's.")] = None,
     worst: Annotated[
-        bool, typer.Option("--worst", help="Highest recent outage first; at most 256.")
+        bool, typer.Option("--worst", help="Highest recent outage first; at most 255.")
     ] = False,
     limit: Annotated[int, typer.Option(metavar="N", min=1, help="Stop after this many.")] = 100,
     as_json: Json = False,
 ) -> None:
     """List links, with their outage and goodput."""
+    from linkpilot.api.limits import MAX_PAGE
     from linkpilot.cli.link_views import LINK_HEADERS, LINK_TEXT_COLUMNS, link_row
     from linkpilot.cli.output import print_json, print_table
 
+    if worst:
+        limit = min(limit, MAX_PAGE - 1)  # one page, whose last link tells that there are more
     with target.connect() as pilot:
         links = list(islice(_all_links(pilot, profile, cell, worst), limit + 1))
         profiles = {each.name: each for each in pilot.list_profiles()}
