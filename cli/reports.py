@@ -8,6 +8,11 @@ from linkpilot.cli.output import number, print_table
 from linkpilot.sim_client.report import LatencyResult, RateResult, Report, goodput_shares
 from linkpilot.sim_client.scenario import CVAR_LEVEL
 
+_ASIDES = {
+    "ra-klinf-lcb": " ra-klinf-lcb has no target: it weighs the mean against the worst case.",
+    "minstrel-ht": " Minstrel has no target; --max-outage 0.99 frees the others of theirs.",
+}
+
 
 def print_report(title: str, report: Report) -> None:
     rates = [each for each in report.results if isinstance(each, RateResult)]
@@ -64,8 +69,7 @@ def _rate_table(
         f" {100 * (report.max_outage or 0):g}%; excess outage leaves out what the safest arm would"
         " lose too. Regret is goodput short of the oracle's."
     )
-    if any(each.name == "ra-klinf-lcb" for each in results):
-        key += " ra-klinf-lcb has no target: it weighs the mean against the worst case."
+    key += "".join(_ASIDES.get(each.name, "") for each in results)
     return headers, rows, key
 
 

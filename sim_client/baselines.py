@@ -1,12 +1,16 @@
 """The rules that linkpilot is shown beside, as Choosers."""
 
+from typing import Any
+
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from linkpilot.api import Profile
 from linkpilot.api.columns import Floats, Ints
 from linkpilot.policies.jit import kernel
 from linkpilot.sim_client.contenders import Contender, Feedback
+from linkpilot.sim_client.minstrel import Minstrel, minstrel_choose, minstrel_observe, new_minstrel
 from linkpilot.sim_client.olla import (
     Ladder,
     OllaRule,
@@ -69,6 +73,55 @@ def _choose_all(state: Records, ladder: Ladder, arms: Ints) -> Ints:
     return arms
 
 
+class MinstrelHt:
+    """Every slot is a first try, so its retry chain has no part here."""
+
+    def __init__(self, profile: Profile, links: int, rng: Generator) -> None:
+        rates = np.array(profile.rates)
+        rates[list(profile.excluded_arms)] = 0
+        self._fresh = new_minstrel(rates, profile.groups or None, retries_slower=False)
+        self._links, self._rng = links, rng
+
+    def restart(self) -> None:
+        own = (self._fresh.counts, self._fresh.success, self._fresh.chain, self._fresh.timers)
+        self._stacked = tuple(np.stack([each] * self._links) for each in own)
+
+    def step(self, feedback: Feedback | None, time_s: float) -> Ints:
+        arms = np.zeros(self._links, np.int64)
+        acked = heard = np.zeros(self._links, np.bool_)
+        if feedback is not None:
+            arms, acked, heard = feedback.arms.copy(), feedback.results, feedback.heard
+        return _step_minstrels(self._fresh, self._stacked, arms, acked, heard, time_s, self._rng)
+
+
+@kernel
+def _step_minstrels(
+    shared: Minstrel,
+    stacked: tuple[NDArray[Any], ...],
+    arms: Ints,
+    acked: NDArray[np.bool_],
+    heard: NDArray[np.bool_],
+    time_s: float,
+    rng: Generator,
+) -> Ints:
+    """Learn from `arms`, and overwrite them with the next."""
+    counts, success, chain, timers = stacked
+    for link in range(len(arms)):
+        own = Minstrel(
+            shared.rates,
+            shared.groups,
+            False,
+            counts[link],
+            success[link],
+            chain[link],
+            timers[link],
+        )
+        if heard[link]:
+            minstrel_observe(own, arms[link], int(acked[link]), 1 - int(acked[link]))
+        arms[link] = minstrel_choose(own, time_s, rng)[0]
+    return arms
+
+
 class LowestSmoothed:
     """The path with the lowest smoothed latency, as multipath schedulers pick by default.
 
@@ -101,6 +154,8 @@ class LowestSmoothed:
 
 
 def olla_baselines(profile: Profile, conditions: Conditions, links: int) -> list[Contender]:
+    if profile.beams > 1 and not conditions.report_period_s:
+        return []  # OLLA has no way of its own to find a beam
     target = conditions.max_outage
     rules = [
         ("olla-sionna", "OLLA, Sionna's rule", sionna_rule(target)),
@@ -110,6 +165,11 @@ def olla_baselines(profile: Profile, conditions: Conditions, links: int) -> list
     if step_db := conditions.olla_step_db:
         rules.append(("olla-own", f"OLLA, {step_db:g} dB step", OllaRule(target, step_db)))
     return [Contender(name, label, Olla(rule, profile, links)) for name, label, rule in rules]
+
+
+def wifi_baselines(profile: Profile, conditions: Conditions, links: int) -> list[Contender]:
+    chooser = MinstrelHt(profile, links, np.random.default_rng([conditions.seed, 2]))
+    return [Contender("minstrel-ht", "Minstrel-HT's rule", chooser)]
 
 
 def latency_baselines(profile: Profile, links: int) -> list[Contender]:

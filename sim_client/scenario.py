@@ -11,7 +11,8 @@ from linkpilot.sim_client.episodes.rates import Rules
 
 POLICIES = ("tracker", "param-ucb-m", "ra-klinf-lcb")
 CVAR_LEVEL = 0.95
-EPISODE_CELLS = 2_000_000  # slots × links × values in each; this bounds a run's memory
+_EPISODE_VALUES = 10_000_000  # this bounds a run's memory
+_OWN_VALUES = 4  # luck, the oracle and so on, which an episode keeps for each slot and link
 _MAX_DELAY_SLOTS = 1_000
 
 
@@ -69,6 +70,11 @@ class Scenario:
         if self.is_latency:
             return POLICIES[2:]
         return POLICIES if self.arms.preset or self.arms.thresholds_db else POLICIES[1:]
+
+
+def cells_that_fit(values_per_slot: int) -> int:
+    """The slots × links of an episode whose channel has this many beams, rates or paths."""
+    return _EPISODE_VALUES // (values_per_slot + _OWN_VALUES)
 
 
 def whole_slots(duration_s: float, slot_s: float) -> int:

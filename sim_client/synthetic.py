@@ -29,9 +29,9 @@ from linkpilot.sim_client.episodes.rates import SnrEpisode
 from linkpilot.sim_client.radio import Radio
 from linkpilot.sim_client.scenario import (
     CVAR_LEVEL,
-    EPISODE_CELLS,
     Conditions,
     Scenario,
+    cells_that_fit,
     check_between,
     feedback_text,
     rate_unit,
@@ -132,7 +132,7 @@ def drawn_radio(arms: Profile, rng: Generator) -> Radio:
 
 
 def _frames(slots: int | None, links: int, beams: int) -> Iterator[Frame]:
-    fitting = EPISODE_CELLS // (links * beams) // BLOCK_SLOTS * BLOCK_SLOTS
+    fitting = cells_that_fit(beams) // links // BLOCK_SLOTS * BLOCK_SLOTS
     shortest, longest = _EPISODE_SLOTS
     length = min(max(fitting, shortest), longest)
     for start in itertools.count(0, length):

@@ -48,9 +48,7 @@ def replay(
     policies: shared.Policies = None,
     slot: Annotated[
         float | None,
-        typer.Option(
-            metavar="SECONDS", help="Between transmissions.", show_default="a row, or 0.01 if less"
-        ),
+        typer.Option(metavar="SECONDS", help="Between transmissions.", show_default="from the log"),
     ] = None,
     max_outage: shared.MaxOutage = 0.1,
     delay: shared.Delay = 0.003,

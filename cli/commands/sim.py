@@ -12,9 +12,10 @@ from linkpilot.cli.connection import Target, with_target
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
 
-_CHANNELS = (
-    "still, shadowing, steps, rayleigh, rayleigh-fast, rician, bursts, two-state, beams,"
-    " latency-pareto or latency-lognormal."
+# Spelt out, since importing the channels would slow every command's --help.
+CHANNEL_NAMES = (
+    *("still", "shadowing", "steps", "rayleigh", "rayleigh-fast", "rician", "bursts"),
+    *("two-state", "beams", "latency-pareto", "latency-lognormal"),
 )
 _USUAL_DURATION_S = 2.0
 _REAL_TIME_REFRESH_S = 0.01
@@ -26,7 +27,9 @@ def register(app: typer.Typer) -> None:
 
 def sim(
     target: Target,
-    channel: Annotated[str, typer.Option(metavar="NAME", help=_CHANNELS)] = "rician",
+    channel: Annotated[
+        str, typer.Option(metavar="NAME", help=", ".join(CHANNEL_NAMES) + ".")
+    ] = "rician",
     policies: shared.Policies = None,
     preset: Annotated[str, typer.Option(metavar="NAME", help="The rates.")] = "nr-table2",
     links: Annotated[int, typer.Option(metavar="N", help="In each cell.")] = 16,

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from linkpilot.api import PRESET_NAMES, InvalidError, Profile, get_preset
 from linkpilot.api.columns import Floats, Ints
 from linkpilot.api.expansion import expand
-from linkpilot.sim_client.baselines import latency_baselines, olla_baselines
+from linkpilot.sim_client.baselines import latency_baselines, olla_baselines, wifi_baselines
 from linkpilot.sim_client.contenders import Contender
 from linkpilot.sim_client.episodes.base import Episode, Frame
 from linkpilot.sim_client.episodes.latency import LatencyEpisode
@@ -118,15 +118,12 @@ def packet_model(
         feedback_text(conditions, slot_s, reports=False),
     ]
 
-    def baselines(links: int) -> list[Contender]:
-        return olla_baselines(expanded, conditions, links) if arms.preset else []
-
     return Model(
         arms=arms,
         unit="Mbit/s",
         values_per_slot=len(rates),
         episode=episode,
-        baselines=baselines,
+        baselines=lambda links: wifi_baselines(expanded, conditions, links),
         notes=notes,
     )
 

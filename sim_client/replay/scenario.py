@@ -17,7 +17,9 @@ from linkpilot.sim_client.scenario import (
     duration_text,
 )
 
-_LONGEST_USUAL_SLOT_S = 0.01
+_USUAL_SLOT_S, _LONGEST_SLOT_S = 0.01, 60.0
+# Minstrel probes every 20 ms, which would be most of its frames on a link that is less busy.
+_FRAME_S, _LONGEST_FRAME_S = 0.0005, 0.002
 _USUAL_TRANSMISSIONS = 500_000  # past this a log with slow rows gets longer slots
 _MAX_TRANSMISSIONS = 200_000_000
 _MAX_PERIOD_S = 600.0
@@ -39,7 +41,7 @@ def replay_scenario(
         model = latency_model(log, conditions)
     else:
         slot_s = _usual_slot_s(facts) if slot_s is None else slot_s
-        check_between("--slot", slot_s, 1e-6, min(facts.duration_s, 60))
+        check_between("--slot", slot_s, 1e-6, min(facts.duration_s, _LONGEST_SLOT_S))
         slots = math.floor(round(facts.duration_s / slot_s, 6)) + 1
         check_limit("transmissions to replay (see --slot)", slots, _MAX_TRANSMISSIONS)
         build = packet_model if facts.signal == "ack" else snr_model
@@ -68,9 +70,11 @@ def _usual_slot_s(facts: LogFacts) -> float:
             f"rows {duration_text(facts.period_s)} apart cannot describe a channel;"
             " check --time-column, --time-unit and --period"
         )
-    return min(
-        facts.period_s, max(_LONGEST_USUAL_SLOT_S, facts.duration_s / _USUAL_TRANSMISSIONS), 60
-    )
+    if facts.signal == "ack":
+        usual_s = max(_FRAME_S, facts.duration_s / _USUAL_TRANSMISSIONS)
+        return min(facts.period_s, usual_s, _LONGEST_FRAME_S)
+    usual_s = max(_USUAL_SLOT_S, facts.duration_s / _USUAL_TRANSMISSIONS)
+    return min(facts.period_s, usual_s, _LONGEST_SLOT_S)
 
 
 def _measured(facts: LogFacts) -> Iterator[str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from linkpilot.sim_client.episodes.base import Frame
-from linkpilot.sim_client.scenario import EPISODE_CELLS, duration_text
+from linkpilot.sim_client.scenario import cells_that_fit, duration_text
 
 _WARM_UP_SLOTS = 1_000
 _SHORTEST_SLOTS, _LONGEST_SLOTS = 2_000, 4_000
@@ -26,7 +26,7 @@ class Segments:
 
     @classmethod
     def plan(cls, slots: int, values_per_slot: int, one_link: bool = False) -> "Segments":
-        most_links = EPISODE_CELLS // values_per_slot // (_LONGEST_SLOTS + _WARM_UP_SLOTS)
+        most_links = cells_that_fit(values_per_slot) // (_LONGEST_SLOTS + _WARM_UP_SLOTS)
         if one_link or slots <= _UNCUT_SLOTS or most_links < 2:
             rounds = math.ceil(slots / (_LONGEST_SLOTS if most_links < 2 else _UNCUT_SLOTS))
             return cls(slots, 1, rounds, math.ceil(slots / rounds), 0)
