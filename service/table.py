@@ -2,6 +2,7 @@
 
 import math
 import secrets
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,7 @@ class Table:
         self.bytes_per_link = _INDEX_BYTES_PER_LINK + sum(
             array.itemsize * math.prod(array.shape[1:]) for array in self.arrays().values()
         )
+        self.before_change: Callable[[Ints], None] | None = None  # of a checkpoint under way
         self._usage = usage
         self._free = np.zeros(0, np.int64)  # a stack: its first capacity - size entries
         self._index = np.full(2, ABSENT, np.int32)
@@ -99,6 +101,8 @@ class Table:
     def reset(self, slots: Ints, clock: Clock) -> None:
         if len(slots) == 0:
             return
+        if self.before_change:
+            self.before_change(slots)
         fresh = np.zeros(len(slots), LEDGER)
         fresh["link"] = links = self.ledger["link"][slots]
         fresh["live"] = fresh["dirty"] = True
@@ -108,6 +112,8 @@ class Table:
         self.setup.policy.reset(self.state, slots, seeds, clock.now_s)
 
     def remove(self, slots: Ints) -> None:
+        if self.before_change:
+            self.before_change(slots)
         link_index.remove(self._index, self.ledger, self._salt, slots)
         self.ledger["live"][slots], self.ledger["dirty"][slots] = False, True
         free_count = len(self.ledger) - self.size
