@@ -6,10 +6,10 @@ outage the best arm for each SNR is the largest (rate + λ) × success. Bisectio
 which the target binds, and mixing the maps on either side of it meets the target exactly.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from linkpilot.api.columns import Floats, Ints
 from linkpilot.policies.jit import kernel
@@ -33,12 +33,24 @@ def expected(arms: Ints, success: Floats, rates: ArrayLike) -> Expected:
     return Expected(np.asarray(rates)[arms] * chance, 1 - chance, success.max(axis=1) - chance)
 
 
+class Mixture(NamedTuple):
+    """Two maps from a context to an arm, and how often to follow the bolder."""
+
+    bold: Ints
+    safe: Ints
+    bold_share: float
+
+
 def hindsight_oracle(
     snr_db: Floats, success: Floats, rates: ArrayLike, max_outage: float, delay_slots: int
 ) -> Expected:
     """For one link: snr_db[slot] and success[slot, arm]."""
-    known_db = snr_db[np.maximum(np.arange(len(snr_db)) - delay_slots, 0)]
-    return best_map(snr_bins(known_db), success, rates, max_outage)
+    return best_map(snr_bins(delayed(snr_db, delay_slots)), success, rates, max_outage)
+
+
+def delayed(series: NDArray[Any], slots: int) -> NDArray[Any]:
+    """What is known in each slot of series[slot, ...]. The first is known from the start."""
+    return series[np.maximum(np.arange(len(series)) - slots, 0)]
 
 
 def snr_bins(snr_db: Floats) -> Ints:
@@ -49,27 +61,31 @@ def snr_bins(snr_db: Floats) -> Ints:
 def best_map(context: Ints, success: Floats, rates: ArrayLike, max_outage: float) -> Expected:
     """The oracle that knows context[slot], a small whole number, before each slot."""
     rate = np.asarray(rates, np.float64)
-    totals = _sum_by_context(context, success, np.zeros((context.max() + 1, len(rate))))
-    needed = success.max(axis=1).sum() - max_outage * len(context)
+    totals = sum_by_context(context, success, np.zeros((context.max() + 1, len(rate))))
+    mixture = best_mixture(totals, rate, np.sum(success.max(axis=1) - max_outage))
+    bold, safe = (np.array(expected(arms[context], success, rate)) for arms in mixture[:2])
+    return Expected(*(mixture.bold_share * bold + (1 - mixture.bold_share) * safe))
+
+
+def best_mixture(totals: Floats, rates: Floats, needed_acks: float) -> Mixture:
+    """totals[context, arm] are the ACKs that each arm would have earned in each context."""
 
     def arms_at(price: float) -> Ints:
-        return np.asarray(np.argmax(totals * (rate + price), axis=1))
+        return np.asarray(np.argmax(totals * (rates + price), axis=1))
 
     def acks_at(price: float) -> float:
         return float(totals[np.arange(len(totals)), arms_at(price)].sum())
 
-    low, high = 0.0, 0.0 if acks_at(0) >= needed else _HIGHEST_PRICE * rate.max()
+    low, high = 0.0, 0.0 if acks_at(0) >= needed_acks else _HIGHEST_PRICE * rates.max()
     for _ in range(_BISECTIONS if high else 0):
         middle = (low + high) / 2
-        low, high = (low, middle) if acks_at(middle) >= needed else (middle, high)
-    spare, cost = acks_at(high) - needed, acks_at(high) - acks_at(low)
-    bold_share = min(max(spare / cost, 0), 1) if cost > 0 else 0.0
-    bold, safe = (expected(arms_at(price)[context], success, rate) for price in (low, high))
-    return Expected(*(bold_share * np.array(bold) + (1 - bold_share) * np.array(safe)))
+        low, high = (low, middle) if acks_at(middle) >= needed_acks else (middle, high)
+    spare, cost = acks_at(high) - needed_acks, acks_at(high) - acks_at(low)
+    return Mixture(arms_at(low), arms_at(high), min(max(spare / cost, 0), 1) if cost > 0 else 0.0)
 
 
 @kernel
-def _sum_by_context(context: Ints, success: Floats, totals: Floats) -> Floats:
+def sum_by_context(context: Ints, success: Floats, totals: Floats) -> Floats:
     for slot in range(len(context)):
         for arm in range(success.shape[1]):
             totals[context[slot], arm] += success[slot, arm]

@@ -20,6 +20,7 @@ class Frame:
     position: Ints  # [slot, link]: the slot's number in the run
     counted: NDArray[np.bool_]  # [slot, link]: false for warm-up and padding
     continues: bool  # the links are those of the episode before, not new ones
+    links_are_segments: bool = False  # parts of one link's time line
 
 
 class Episode(ABC):

@@ -1,7 +1,7 @@
 """Episodes in which an arm is a rate, and a transmission is acknowledged or not."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,41 +10,10 @@ from numpy.typing import NDArray
 
 from linkpilot.api.columns import Floats, Ints
 from linkpilot.sim_client.episodes.base import Episode, Frame, Score, pick
-from linkpilot.sim_client.oracle import Expected, best_map, hindsight_oracle
+from linkpilot.sim_client.oracle import best_mixture, delayed, snr_bins, sum_by_context
 from linkpilot.sim_client.radio import Radio, curve
 
 UNHEARD_DB = -20.0  # a beam this weak goes unreported
-
-
-class RateEpisode(Episode):
-    """Scores by each arm's true chance of an ACK, not by the ACKs that happened to come."""
-
-    def __init__(self, frame: Frame, rates: Floats, oracles: Sequence[Expected]) -> None:
-        super().__init__(frame)
-        self._rates = rates
-        self._oracle_goodput = np.column_stack([each.goodput for each in oracles])
-        self._oracle_outage = np.column_stack([each.outage for each in oracles])
-
-    @abstractmethod
-    def _chance(self, slots: slice, arms: Ints) -> Floats: ...
-
-    @abstractmethod
-    def _safest_chance(self, slots: slice) -> Floats: ...
-
-    def score(self, slots: slice, arms: Ints) -> Score:
-        chance, rate = self._chance(slots, arms), self._rates[arms % len(self._rates)]
-        return self._score(slots, rate * chance, 1 - chance) | {"rate": rate}
-
-    def oracle_score(self, slots: slice) -> Score:
-        return self._score(slots, self._oracle_goodput[slots], self._oracle_outage[slots])
-
-    def _score(self, slots: slice, goodput: Floats, outage: Floats) -> Score:
-        return {
-            "goodput": goodput,
-            "outage": outage,
-            "excess_outage": outage - (1 - self._safest_chance(slots)),
-            "regret": self._oracle_goodput[slots] - goodput,
-        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,8 +25,68 @@ class Rules:
     report_slots: int  # 0 for never
 
 
+class RateEpisode(Episode):
+    """Scores by each arm's true chance of an ACK, not by the ACKs that happened to come."""
+
+    def __init__(self, frame: Frame, rates: Floats, safest: Floats, rng: Generator) -> None:
+        """safest[slot, link] is the chance of the most reliable arm."""
+        super().__init__(frame)
+        self._rates, self._safest = rates, safest
+        self._luck = rng.random((self.slots, self.links))
+        self._oracle_goodput, self._oracle_chance = np.zeros((2, self.slots, self.links))
+
+    @abstractmethod
+    def _chance(self, slots: slice, arms: Ints) -> Floats: ...
+
+    def score(self, slots: slice, arms: Ints) -> Score:
+        chance, rate = self._chance(slots, arms), self._rates[arms % len(self._rates)]
+        return self._score(slots, rate * chance, chance) | {"rate": rate}
+
+    def oracle_score(self, slots: slice) -> Score:
+        return self._score(slots, self._oracle_goodput[slots], self._oracle_chance[slots])
+
+    def _score(self, slots: slice, goodput: Floats, chance: Floats) -> Score:
+        return {
+            "goodput": goodput,
+            "outage": 1 - chance,
+            "excess_outage": self._safest[slots] - chance,
+            "regret": self._oracle_goodput[slots] - goodput,
+        }
+
+    def _play_oracle(
+        self,
+        context: Ints,
+        beam: Ints | int,
+        success_of: Callable[[int], Floats],
+        max_outage: float,
+    ) -> None:
+        """It knows context[slot, link], and meets success_of(link)[slot, rate] on its beam.
+
+        Segments of one link share one map and one outage budget.
+        """
+        counted, shared = self.frame.counted, self.frame.links_are_segments
+        bold, safe = np.empty((2, *context.shape), np.int64)
+        bold_share = np.empty(self.links)
+        for group in self._link[None] if shared else self._link[:, None]:
+            totals = np.zeros((context.max() + 1, len(self._rates)))
+            for link in group:
+                own = counted[:, link]
+                sum_by_context(context[own, link], success_of(link)[own], totals)
+            needed_acks = np.sum(self._safest[:, group] - max_outage, where=counted[:, group])
+            mixture = best_mixture(totals, self._rates, needed_acks)
+            bold[:, group], safe[:, group] = (arms[context[:, group]] for arms in mixture[:2])
+            bold_share[group] = mixture.bold_share
+        for rate, share in ((bold, bold_share), (safe, 1 - bold_share)):
+            chance = share * self._chance(slice(None), beam * len(self._rates) + rate)
+            self._oracle_chance += chance
+            self._oracle_goodput += chance * self._rates[rate]
+
+
 class SnrEpisode(RateEpisode):
-    """From snr_db[slot, link, beam], through each link's radio."""
+    """From snr_db[slot, link, beam], through each link's radio.
+
+    The oracle takes the beam that was strongest one feedback delay ago.
+    """
 
     def __init__(
         self,
@@ -68,23 +97,19 @@ class SnrEpisode(RateEpisode):
         rules: Rules,
         rng: Generator,
     ) -> None:
-        oracles = [
-            _beam_oracle(snr_db[:, link], radio, rates, rules) for link, radio in enumerate(radios)
-        ]
-        super().__init__(frame, rates, oracles)
-        self._snr_db = snr_db
+        self._snr_db, self._report_slots = snr_db, rules.report_slots
         self._thresholds_db = np.array([radio.thresholds_db for radio in radios])
         self._width_db = np.array([radio.width_db for radio in radios])
         self._clear = 1 - np.array([radio.collision_chance for radio in radios])
-        self._safest = self._curve(snr_db.max(axis=2) - self._thresholds_db.min(axis=1))
-        self._luck = rng.random((self.slots, self.links))
-        self._report_slots = rules.report_slots
-        seen_db = snr_db[:: rules.report_slots or self.slots]
-        self._reports_db = np.stack(
-            [radio.reports_db(seen_db[:, link], 1, rng) for link, radio in enumerate(radios)], 1
+        best_db = snr_db.max(axis=2)
+        super().__init__(frame, rates, self._curve(best_db - self._thresholds_db.min(axis=1)), rng)
+        self._reports_db = _reports_db(snr_db[:: rules.report_slots or self.slots], radios, rng)
+        beam = delayed(snr_db.argmax(axis=2), rules.delay_slots)
+        met_db = pick(snr_db, beam)
+        context = snr_bins(delayed(best_db, rules.delay_slots))
+        self._play_oracle(
+            context, beam, lambda link: radios[link].success(met_db[:, link]), rules.max_outage
         )
-        if snr_db.shape[2] > 1:
-            self._reports_db[seen_db <= UNHEARD_DB] = np.nan
 
     def results(self, slot: int, arms: Ints) -> NDArray[np.bool_]:
         beam, rate = np.divmod(arms, len(self._rates))
@@ -101,22 +126,18 @@ class SnrEpisode(RateEpisode):
 
     def _chance(self, slots: slice, arms: Ints) -> Floats:
         beam, rate = np.divmod(arms, len(self._rates))
-        margin_db = pick(self._snr_db[slots], beam) - self._thresholds_db[self._link, rate]
-        return self._curve(margin_db)
+        return self._curve(pick(self._snr_db[slots], beam) - self._thresholds_db[self._link, rate])
 
     def _curve(self, margin_db: Floats) -> Floats:
         return np.asarray(self._clear * curve(margin_db, self._width_db))
 
-    def _safest_chance(self, slots: slice) -> Floats:
-        return np.asarray(self._safest[slots])
 
-
-def _beam_oracle(snr_db: Floats, radio: Radio, rates: Floats, rules: Rules) -> Expected:
-    """Take the beam that was strongest one feedback delay ago, then the best rate on it."""
-    slot = np.arange(len(snr_db))
-    beam = snr_db[np.maximum(slot - rules.delay_slots, 0)].argmax(axis=1)
-    success = radio.success(snr_db[slot, beam])
-    return hindsight_oracle(snr_db.max(axis=1), success, rates, rules.max_outage, rules.delay_slots)
+def _reports_db(seen_db: Floats, radios: Sequence[Radio], rng: Generator) -> Floats:
+    by_link = [radio.reports_db(seen_db[:, link], 1, rng) for link, radio in enumerate(radios)]
+    reports_db = np.stack(by_link, axis=1)
+    if seen_db.shape[2] > 1:
+        reports_db[seen_db <= UNHEARD_DB] = np.nan
+    return reports_db
 
 
 class TableEpisode(RateEpisode):
@@ -131,17 +152,13 @@ class TableEpisode(RateEpisode):
         block_slots: int,
         rng: Generator,
     ) -> None:
-        block = np.arange(len(success)) // block_slots
-        oracles = [best_map(block, each, rates, max_outage) for each in success.swapaxes(0, 1)]
-        super().__init__(frame, rates, oracles)
+        super().__init__(frame, rates, success.max(axis=2), rng)
         self._success = success
-        self._luck = rng.random((self.slots, self.links))
+        block = (frame.position - frame.position.min()) // block_slots
+        self._play_oracle(block, 0, lambda link: success[:, link], max_outage)
 
     def results(self, slot: int, arms: Ints) -> NDArray[np.bool_]:
         return np.asarray(self._luck[slot] < self._success[slot, self._link, arms])
 
     def _chance(self, slots: slice, arms: Ints) -> Floats:
         return pick(self._success[slots], arms)
-
-    def _safest_chance(self, slots: slice) -> Floats:
-        return np.asarray(self._success[slots].max(axis=2))

@@ -12,6 +12,7 @@ from linkpilot.sim_client.scenario import cells_that_fit, duration_text
 _WARM_UP_SLOTS = 1_000
 _SHORTEST_SLOTS, _LONGEST_SLOTS = 2_000, 4_000
 _UNCUT_SLOTS = 8_000  # so short a line is played whole
+_LONGEST_WHOLE_SLOTS = 200_000  # in an episode; the oracle weighs every arm in each of them
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Segments:
     def plan(cls, slots: int, values_per_slot: int, one_link: bool = False) -> "Segments":
         most_links = cells_that_fit(values_per_slot) // (_LONGEST_SLOTS + _WARM_UP_SLOTS)
         if one_link or slots <= _UNCUT_SLOTS or most_links < 2:
-            rounds = math.ceil(slots / (_LONGEST_SLOTS if most_links < 2 else _UNCUT_SLOTS))
+            rounds = math.ceil(slots / min(cells_that_fit(values_per_slot), _LONGEST_WHOLE_SLOTS))
             return cls(slots, 1, rounds, math.ceil(slots / rounds), 0)
         rest = slots - _WARM_UP_SLOTS
         rounds = math.ceil(rest / (most_links * _LONGEST_SLOTS))
@@ -45,7 +46,9 @@ class Segments:
             position = segment * self.length + slot
             counted = ((slot >= self.warm_up) | (segment == 0)) & (position < self.slots)
             continues = not self.warm_up and bool(segment[0])
-            yield Frame(np.minimum(position, self.slots - 1), counted, continues)
+            yield Frame(
+                np.minimum(position, self.slots - 1), counted, continues, links_are_segments=True
+            )
 
     def notes(self, slot_s: float | None) -> list[str]:
         def span(slots: int) -> str:
