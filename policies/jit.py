@@ -5,12 +5,14 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core.caching import UserProvidedCacheLocator
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -35,15 +37,49 @@ def inlined(function: Function) -> Function:
     return _compile(function, fastmath=_REORDERING, forceinline=True)
 
 
+def borrowing(function: Function) -> Function:
+    """Compile without counting references, which costs about 10 ns an array on every call.
+
+    The function must neither allocate an array nor return one, not even a view.
+    """
+    return _compile(function, _nrt=False)
+
+
+class SourcesLocator(UserProvidedCacheLocator):  # type: ignore[misc]
+    """Keeps a kernel in a folder named after all the sources that are compiled into it.
+
+    numba by itself notices a change to a kernel's own file, but not to the helpers that it calls.
+    """
+
+    def __init__(self, function: Callable[..., Any], file: str) -> None:
+        super().__init__(function, file)
+        self._folder = str(_CACHE_ROOT / _digest_of_sources(function.__module__))
+
+    def get_cache_path(self) -> str:
+        return self._folder
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], file: str) -> "SourcesLocator":
+        return cls(function, file)
+
+
 def _compile(function: Function, **options: object) -> Function:
-    # numba notices a change to a kernel's own file, but not to the helpers compiled into it.
-    # A folder named after all of those sources cannot go stale.
-    users_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(_CACHE_ROOT / _digest_of_sources(function.__module__))
+    # _nrt is spelt out because a helper would otherwise inherit it from its first caller.
+    options = {"_nrt": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
+    users_locators = numba.config.CACHE_LOCATOR_CLASSES
+    numba.config.CACHE_LOCATOR_CLASSES = f"{__name__}.{SourcesLocator.__name__}"
     try:
-        return cast(Function, numba.njit(cache=True, error_model="numpy", **options)(function))
+        return cast(Function, numba.njit(cache=_can_cache(), **options)(function))
     finally:
-        numba.config.CACHE_DIR = users_folder
+        numba.config.CACHE_LOCATOR_CLASSES = users_locators
+
+
+@cache
+def _can_cache() -> bool:
+    """With nowhere to write, kernels are compiled at every start."""
+    with suppress(OSError):
+        _CACHE_ROOT.mkdir(parents=True, exist_ok=True)
+    return os.access(_CACHE_ROOT, os.W_OK)
 
 
 @cache
