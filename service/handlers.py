@@ -22,7 +22,7 @@ def bind(service: Any, servicer: object, stats: CallStats) -> grpc.GenericRpcHan
     handlers: dict[str, grpc.RpcMethodHandler[Any, Any]] = {}
     for rpc in service.methods:
         serve = getattr(servicer, rpc.name)
-        if rpc.server_streaming:
+        if rpc.client_streaming or rpc.server_streaming:
             handlers[rpc.name] = _stream(rpc.name, serve, stats)
         else:
             handlers[rpc.name] = _unary(rpc.name, GetMessageClass(rpc.input_type), serve, stats)
