@@ -9,7 +9,7 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
-from google.protobuf.descriptor import Descriptor
+from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.message import Message
 from numpy.typing import NDArray
 
@@ -30,6 +30,12 @@ _RESPONSE = _tags(pilot_pb2.StepResponse.DESCRIPTOR)
 _OUTCOMES = _tags(pilot_pb2.Outcomes.DESCRIPTOR)
 _MEASUREMENTS = _tags(pilot_pb2.Measurements.DESCRIPTOR)
 _STREAMED = _tags(pilot_pb2.StepStreamRequest.DESCRIPTOR)["step"]  # the same in the response
+_ID, _INT, _FLOAT, _BYTE = map(np.dtype, ("uint64", "int64", "float64", "uint8"))
+_DTYPES = {
+    FieldDescriptor.TYPE_FIXED64: _ID,
+    FieldDescriptor.TYPE_SFIXED64: _INT,
+    FieldDescriptor.TYPE_DOUBLE: _FLOAT,
+}
 
 
 def encode_step(step: Step, source: str, sequence: int, request_id: int) -> bytes:
@@ -55,10 +61,10 @@ def decode_step(request: pilot_pb2.StepRequest) -> Step:
     has, key = request.HasField, request.retry_key
     return checked_step(
         request.profile,
-        np.asarray(request.links),
+        _array(request.links, _ID),
         outcomes=Outcomes(**_arrays(request.outcomes)) if has("outcomes") else None,
         measurements=Measurements(**_arrays(request.measurements)) if has("measurements") else None,
-        reset=np.asarray(request.reset) if request.reset else None,
+        reset=_array(request.reset, _ID) if request.reset else None,
         time_s=request.time_s if has("time_s") else None,
         cell=request.cell,
         schedule=request.schedule or 1,
@@ -95,9 +101,9 @@ def decode_decisions(response: pilot_pb2.StepResponse, schedule: int) -> Decisio
         rows = (Rejection(row, each.reason, each.table) for each in groups for row in each.rows)
         rejected = tuple(sorted(rows, key=lambda each: (each.table != "outcomes", each.row)))
     return Decisions(
-        np.asarray(response.arms).astype(np.int64).reshape(-1, schedule),
-        np.asarray(response.fallback_arms).astype(np.int64),
-        np.asarray(response.flags).astype(np.uint8),
+        _array(response.arms, _INT).reshape(-1, schedule),
+        _array(response.fallback_arms, _INT),
+        _array(response.flags, _BYTE),
         rejected,
         response.duplicate,
         response.instance_id,
@@ -121,14 +127,23 @@ def _columns(tags: dict[str, int], rows: Outcomes | Measurements) -> bytes:
 def _arrays(message: Message) -> dict[str, Any]:
     arrays: dict[str, Any] = {"link": NO_IDS}
     for field, values in message.ListFields():
-        arrays[field.name] = np.asarray(values)
+        arrays[field.name] = _array(values, _DTYPES[field.type])
     if len(arrays.get("time_s", ())) == 1 < len(arrays["link"]):
         arrays["time_s"] = arrays["time_s"][0]
     return arrays
 
 
+def _array(values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    # protobuf's own conversion is a memcpy, but takes as long to begin as 64 values do singly.
+    if (count := len(values)) < 64:
+        return np.fromiter(values, dtype, count)
+    return np.asarray(values).astype(dtype, copy=False)
+
+
 def _field(tag: int, payload: bytes) -> bytes:
-    length, prefix = len(payload), [tag]
+    if (length := len(payload)) < 128:
+        return b"%c%c%b" % (tag, length, payload)
+    prefix = [tag]
     while length > 127:
         prefix.append(length & 127 | 128)
         length >>= 7
