@@ -1,39 +1,68 @@
 """An evolution strategy over the constants' logarithms.
 
-Each pair of mirrored perturbations plays one trial with the same luck, and Adam follows the
-gradient that the pairs estimate. With some 400 noisy constants, that learns far more from a
-second of CPU than scoring each candidate on the whole family would.
+Each pair of mirrored perturbations plays one trial with the same luck, and the constants follow
+the gradient that the pairs estimate. With some 400 noisy constants, that learns far more from a
+second of CPU than scoring each candidate on the whole family would. Those that the trials say
+little about would wander, so all are pulled back toward their start, and the path is averaged.
 """
 
 from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 import numpy as np
-from family import Trial
-from loop import play
 from numpy.random import Generator
 
 from linkpilot.policies.tracker.tuning import Constants
 
 PAIRS = 256
-SPREAD = 0.3  # of a perturbation
-# The promise is not traded for goodput, so these keep the values that they were given.
-FIXED = {"aim", "slack_share"}
-# Constants that the score is this much more sensitive to.
-FINE = {"steepness": 4, "probe_gap": 1.5, "fade_db": 1.5, "skew": 1.5, "smoothness": 2}
+PULL_BACK = 0.006
+SPREAD = 0.55  # of a perturbation
+SPREADS = {
+    "fade_db": 0.2,
+    "fade_hz": 0.35,
+    "smoothness": 0.15,
+    "ringing": 0.35,
+    "skew": 0.3,
+    "steepness": 0.12,
+    "first_deviation_db": 0.25,
+    "bias_db": 0.3,
+    "health_doubt": 0.25,
+    "boldness": 0.4,
+    "probe_optimism": 0.3,
+    "probe_gap": 0.3,
+    "price": 0.3,
+    "debt_scale": 0.3,
+    "pace_range": 0.2,
+    "scout_gap": 0.2,
+    "tally_kept_on_moving": 0.1,
+    "prior": 0.7,
+    "jump_hz": 0.7,
+    "report_outliers": 1.0,
+    # The promise is not traded for goodput.
+    "slack_share": 0,
+}
 LIMITS = {
     "smoothness": (0.01, 1),
     "skew": (0.005, 0.2),
     "floor": (2e-5, 0.4),
     "curiosity": (0.01, 2),
+    "pace_range": (1, 8),
+    "pace_gain": (1e-4, 0.1),
+    "count_blur": (0.2, 5),
     "report_outliers": (1e-7, 0.2),
     "most_mixing": (1e-4, 0.5),
     "floor_kept": (1e-3, 1),
     "count_sharing": (1e-3, 0.9),
     "aggregate_sharing": (0.1, 0.9),
     "probe_gap": (1.5, 200),
-    "probe_pace": (0.01, 1),
-    "scout_gap": (20, 20_000),
+    # Holes and healed rates are rare among the trials, but must be found in good time.
+    "scout_gap": (15, 20_000),
+    "scout_thinning": (1, 12),
     "slack": (1, 30),
+    "tally_decay": (1e-6, 0.1),
+    "tally_hope": (0.01, 0.9),
+    "tally_kept_on_moving": (0.1, 1),
+    "instalments": (0.1, 0.8),
     "guard_db": (0.02, 2),
     "curve_gain": (1e-4, 0.3),
     "report_gain": (1e-3, 0.3),
@@ -41,7 +70,14 @@ LIMITS = {
     "health_doubt": (0.02, 1),
 }
 _ANY = (1e-7, 1e5)
-_CLIPPED_DIFFERENCE = 0.08  # one wild run must not steer a whole step
+# A gain counts relative to the trial's loss plus this, so that calm channels are not given up.
+_LOSS_OFFSET = 0.06
+_CLIPPED_DIFFERENCE = 0.3  # one wild run must not steer a whole step
+
+
+class Trial(Protocol):
+    def play(self, constants: Constants, seed: int) -> tuple[float, float]:
+        """Goodput as a share of the oracle's, and outage as a share of the target."""
 
 
 def score(goodput: float, outage: float) -> float:
@@ -57,7 +93,7 @@ def improve(
     sizes = [len(constants[name]) for name in names]
     ends = np.cumsum(sizes)
     point = np.log(np.concatenate([constants[name] for name in names]))
-    reach = np.repeat([(name not in FIXED) / FINE.get(name, 1) for name in names], sizes)
+    reach = np.repeat([SPREADS.get(name, SPREAD) for name in names], sizes)
     low, high = np.log(np.repeat([LIMITS.get(name, _ANY) for name in names], sizes, axis=0)).T
 
     def constants_at(logarithms: np.ndarray) -> Constants:
@@ -67,21 +103,20 @@ def improve(
             for name, size, end in zip(names, sizes, ends, strict=True)
         }
 
-    momentum, power = np.zeros_like(point), np.zeros_like(point)
+    start, average = point.copy(), point.copy()
     for step in range(1, steps + 1):
         noise = rng.standard_normal((PAIRS, len(point)))
         # Moving a constant of all filters, or at both targets, is a direction worth sampling.
-        noise = 0.9 * noise + 0.44 * np.repeat(rng.standard_normal((PAIRS, len(names))), sizes, 1)
+        noise = 0.95 * noise + 0.3 * np.repeat(rng.standard_normal((PAIRS, len(names))), sizes, 1)
         scores = np.empty((PAIRS, 2))
         for pair, index in enumerate(rng.choice(len(trials), PAIRS, replace=False)):
-            luck = rng.random(len(trials[index].steps))
+            seed = rng.integers(2**32)
             for side, sign in enumerate((1, -1)):
-                tried = constants_at(point + sign * SPREAD * reach * noise[pair])
-                scores[pair, side] = score(*play(trials[index], tried, luck))
-        gains = np.clip(scores[:, 0] - scores[:, 1], -_CLIPPED_DIFFERENCE, _CLIPPED_DIFFERENCE)
-        gradient = gains @ noise / PAIRS
-        momentum += 0.3 * (gradient - momentum)
-        power += max(0.02, 1 / step) * (gradient**2 - power)
-        slowing = min(1, 2 * (1 - step / steps) + 0.1)
-        point = np.clip(point + pace * slowing * reach * momentum / np.sqrt(power), low, high)
-        yield constants_at(point), float(scores.mean())
+                tried = constants_at(point + sign * reach * noise[pair])
+                scores[pair, side] = score(*trials[index].play(tried, seed))
+        gains = np.diff(np.log(np.maximum(1 - scores, 0) + _LOSS_OFFSET))[:, 0]
+        gains = np.clip(gains, -_CLIPPED_DIFFERENCE, _CLIPPED_DIFFERENCE)
+        gradient = gains @ noise / np.linalg.norm(gains)  # in standard errors
+        point = np.clip(point + pace * reach * gradient + PULL_BACK * (start - point), low, high)
+        average += (point - average) * min(4 / step, 1)
+        yield constants_at(average), float(scores.mean())

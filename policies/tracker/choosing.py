@@ -18,13 +18,13 @@ from linkpilot.policies.tracker.ladder import health
 from linkpilot.policies.tracker.lanes import Lanes, Row, least, most, sqrt, total
 from linkpilot.policies.tracker.normal import exp
 from linkpilot.policies.tracker.price import guard_db, note_doubt, outage_price
+from linkpilot.policies.tracker.scouting import is_scout_due, next_scout
 from linkpilot.policies.tracker.state import Link, allows, safest_rung, threshold_db
+from linkpilot.policies.tracker.tally import tally_terms
 
 _FALLBACK_DEVIATIONS = 2.5
 _FALLBACK_MARGIN_DB = 2.0
 _ENOUGH_TO_JUDGE = 20  # transmissions
-_SCOUT_RUNGS = (4, 2, 6, 3, 5)
-_MOST_SCOUTS = 30
 _MOST_TILTED_DB = 15.0
 _REFORECAST_GROWTH = 1.25  # a schedule looks again once it reaches this much further ahead
 
@@ -37,6 +37,8 @@ class Outlook(NamedTuple):
     extra_variance: Lanes
     weight: Lanes  # less each filter's floor
     group_optimism: float
+    tally_trust: float
+    tally_optimism: float
 
 
 @inlined
@@ -60,6 +62,8 @@ def outlook(link: Link, ahead_s: float, optimism: float, tilt: float, margin_db:
         tuning.curve_variance + own.curve_variance + tuning.jump_variance_hz * ahead_s,
         weight * (1 - own.floor),
         optimism * tuning.group_optimism,
+        min(own.tally_trust + tilt * tuning.tally_curiosity, 1.0) if tuning.contended else 0.0,
+        optimism * tuning.tally_optimism,
     )
 
 
@@ -76,35 +80,43 @@ def success(link: Link, view: Outlook, rung: int) -> float:
 
 
 @inlined
+def own_terms(link: Link, view: Outlook, rung: int) -> tuple[float, float]:
+    """A rung's chance of an ACK is the first of these, plus the second times its `success`."""
+    share = health(link.rungs[rung], link.tuning)
+    if view.tally_trust == 0:
+        return 0.0, share
+    own, borrowed = tally_terms(link.rungs[rung], link.tuning, view.tally_optimism)
+    return view.tally_trust * own, share * (1 - view.tally_trust * (1 - borrowed))
+
+
+@inlined
 def best_rung(link: Link, view: Outlook, price: float) -> tuple[int, float]:
     """The best allowed rung and its chance of an ACK.
 
     Each group is searched up and then down from the last steady rung's threshold. Success falls
     along a group, so one rung's bounds the next ones', and few need working out.
     """
-    ladder = link.ladder
+    ladder, trust = link.ladder, view.tally_trust
     ceiling = total(view.weight)
     best, best_value, best_chance = -1, -1.0, 0.0
     end = len(ladder)
     while end > 0:
         first = ladder[end - 1].group_start
-        near = rung = _nearest_rung(link, first, end)
-        bound = ceiling
-        while rung >= first:
-            if rung >= near and (
-                rung == end or (ladder[rung].fastest_above + price) * bound <= best_value
-            ):
-                rung = near - 1
-                continue
-            if rung < near and (ladder[rung].fastest_below + price) * ceiling <= best_value:
-                break
-            worth = ladder[rung].rate + price
-            if (rung < near or worth * bound > best_value) and allows(link, rung):
-                bound = success(link, view, rung)
-                chance = bound * health(link.rungs[rung], link.tuning)
-                if worth * chance > best_value:
-                    best, best_value, best_chance = rung, worth * chance, chance
-            rung += 1 if rung >= near else -1
+        near = _nearest_rung(link, first, end)
+        for start, stop, step in ((near, end, 1), (near - 1, first - 1, -1)):
+            bound = ceiling
+            for rung in range(start, stop, step):
+                fastest = ladder[rung].fastest_above if step > 0 else ladder[rung].fastest_below
+                if (fastest + price) * (bound + trust * (1 - bound)) <= best_value:
+                    break
+                worth = ladder[rung].rate + price
+                base, share = own_terms(link, view, rung)
+                if worth * (base + share * bound) > best_value and allows(link, rung):
+                    healthy = success(link, view, rung)
+                    bound = healthy if step > 0 else bound
+                    chance = base + share * healthy
+                    if worth * chance > best_value:
+                        best, best_value, best_chance = rung, worth * chance, chance
         end = first
     return best, best_chance
 
@@ -145,11 +157,10 @@ def advise(link: Link, choice: Row, arms: Ints, hold: int, now_s: float) -> None
                 choice.fallback = link.ladder[_fallback(link, view, own.steady_rung)].arm
         rung = own.steady_rung
         own.since_probe += 1 + tuning.probe_pace * math.sqrt(held - 1)
-        own.since_scout += 1
-        if own.since_probe >= tuning.probe_gap:
-            rung = _probe(link, ahead_s, tempered, price, held)
-        elif own.since_scout >= tuning.scout_gap * (1 + tuning.scout_thinning * own.scouts):
+        if is_scout_due(own, tuning, choice.unreachable):
             rung = _scout(link, rung)
+        elif own.since_probe >= tuning.probe_gap:
+            rung = _probe(link, ahead_s, tempered, price, held)
         elif is_audit_due(own, tuning):
             rung = safest_rung(link)
         choice.exploring |= rung != own.steady_rung
@@ -176,15 +187,10 @@ def _probe(link: Link, ahead_s: float, tempered: float, price: float, held: floa
 
 @inlined
 def _scout(link: Link, steady: int) -> int:
-    own = link.own
-    own.since_scout = 0
-    # Cycling the last few keeps the gap bounded and every reach in use.
-    own.scouts += 1 if own.scouts < _MOST_SCOUTS else 1 - len(_SCOUT_RUNGS)
-    rung = steady + _SCOUT_RUNGS[own.scouts % len(_SCOUT_RUNGS)]
-    rung = min(rung, link.ladder[steady].group_end - 1)
-    while not allows(link, rung):
+    rung = next_scout(link.own, steady, link.ladder[steady].group_end - 1)
+    while rung > steady and not allows(link, rung):
         rung -= 1
-    return int(rung)
+    return rung if allows(link, rung) else steady
 
 
 @inlined

@@ -14,8 +14,8 @@ CLOCK_FIELDS = [
     ("bank_s", np.float64),  # the moment that the bank describes
     ("round_at_s", np.float64),
     ("marker_at_s", np.float64),
-    ("advised_lately", np.uint64),  # a bit per arm, modulo 64
-    ("advised_earlier", np.uint64),
+    ("advised_lately", np.uint32),  # a bit per arm, modulo 32
+    ("advised_earlier", np.uint32),
     ("round_s", np.float32),
     ("sent_per_round", np.float32),
     ("advised_per_round", np.float32),
@@ -33,6 +33,7 @@ _SHORTEST_SLOT_S = 0.0004
 _ROUNDS_REMEMBERED = 16
 _LONGEST_ROUND = 4.0  # times the usual one: anything longer is a pause in traffic
 _MARKER_PATIENCE_S = 0.02
+_LATEST_REPORT_S = 0.005
 _DELAY_GAIN = 0.25
 _NO_MARKER = -1
 
@@ -58,15 +59,15 @@ def time_of_outcome(link: Row, arm: int, count: float, time_s: float, now_s: flo
         waited_s = link.round_at_s - link.marker_at_s
         link.delay_s += (waited_s - link.delay_s) * (_DELAY_GAIN if link.delay_s > 0 else 1.0)
         link.marker = _NO_MARKER
-    return time_of_report(link, now_s, now_s)
+    return float(now_s + link.skew_s - max(link.delay_s - held_s(link) / 2, 0.0))
 
 
 @inlined
 def time_of_report(link: Row, time_s: float, now_s: float) -> float:
-    """A report without a time is taken to be as late as outcomes without one."""
+    """A report without a time is taken to be as late as the newest outcome without one."""
     late_s = 0.0
     if link.untimed and time_s >= now_s:
-        late_s = max(link.delay_s - held_s(link) / 2, 0.0)
+        late_s = min(max(link.delay_s - held_s(link), 0.0), _LATEST_REPORT_S)
     return float(time_s + link.skew_s - late_s)
 
 
@@ -94,7 +95,7 @@ def note_advice(link: Row, arm: int, now_s: float) -> None:
     link.advised_in_round += 1
     if not link.untimed and link.rounds > 0:
         return
-    bit = np.uint64(1) << np.uint64(arm & 63)
+    bit = 1 << (arm & 31)
     link_s = now_s + link.skew_s
     if link_s - link.marker_at_s > 2 * link.delay_s + _MARKER_PATIENCE_S and link.rounds > 0:
         link.advised_earlier, link.advised_lately = link.advised_lately, 0

@@ -6,20 +6,23 @@ import numpy as np
 
 from linkpilot.policies.jit import inlined
 from linkpilot.policies.tracker.bank import Evidence, Surprise
-from linkpilot.policies.tracker.lanes import Lanes, Row, if_positive, least, most
+from linkpilot.policies.tracker.lanes import Lanes, Row, if_positive, least, most, total
 from linkpilot.policies.tracker.normal import exp, log, rough_quantile
 
 REPORT_FIELDS = [
     ("report_at_s", np.float64),
     ("report_db", np.float32),
+    ("trailing_db", np.float32),  # about the reported level when the latest outcome was sent
+    ("outcome_lag_s", np.float32),  # how far outcomes are behind reports
     ("report_step_db", np.float32),  # the least change seen: reports are rounded to this
     ("report_noise", np.float32),  # dB²
     ("reports", np.float32),
 ]
 
+VERY_LATE_S = 0.03
 _RAREST = 1e-4
 _COARSEST_STEP_DB = 2.0
-_FINEST_STEP_DB = 0.25
+_FINEST_STEP_DB = 0.15
 _NOISE_RANGE = (0.01, 16.0)
 
 
@@ -78,6 +81,29 @@ def report(link: Row, filters: Row, low_db: float, high_db: float) -> Evidence:
         most(filters.report_outliers, above),
         zero + link.report_noise,
     )
+
+
+@inlined
+def trail_reports(link: Row, elapsed_s: float) -> None:
+    """The bank keeps no history, but an average with a memory of the lag trails a trend by it."""
+    if link.rounds == 0 and link.reports > 0:
+        return  # the first outcome, however late, will be as old as the first report
+    gain = elapsed_s / (elapsed_s + link.outcome_lag_s) if link.outcome_lag_s > VERY_LATE_S else 1
+    link.trailing_db += gain * (_reported_level_db(link) - link.trailing_db)
+
+
+@inlined
+def moved_since(link: Row, lag_s: float) -> float:
+    """How far reports have moved the level since a very late outcome was sent."""
+    link.outcome_lag_s = lag_s
+    if lag_s > VERY_LATE_S and link.reports > 0:
+        return float(_reported_level_db(link) - link.trailing_db)
+    return 0.0
+
+
+@inlined
+def _reported_level_db(link: Row) -> float:
+    return total(link.weight * (link.level + link.bias))
 
 
 @inlined

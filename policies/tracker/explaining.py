@@ -4,7 +4,7 @@ import numpy as np
 
 from linkpilot.policies.interface import CHOICE, Blocked, Explanation, Floats, Ints, Records
 from linkpilot.policies.jit import kernel
-from linkpilot.policies.tracker.choosing import advise, outlook, success
+from linkpilot.policies.tracker.choosing import advise, outlook, own_terms, success
 from linkpilot.policies.tracker.clock import uses_per_advice
 from linkpilot.policies.tracker.floor import likely_floor
 from linkpilot.policies.tracker.ladder import health
@@ -63,7 +63,8 @@ def _describe(
         view = outlook(link, ahead_s, optimism, 0.0, 0.0)
         for rung in range(len(ladder)):
             arm, share = ladder[rung].arm, health(link.rungs[rung], link.tuning)
-            columns[column, arm] = min(share * success(link, view, rung), 1.0)
+            base, kept = own_terms(link, view, rung)
+            columns[column, arm] = min(base + kept * success(link, view, rung), 1.0)
             columns[3, arm], columns[4, arm] = share, threshold_db(link, rung)
     seen = view.seen
     snr_db = total(own.weight * (seen.level + seen.fade))

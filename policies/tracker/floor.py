@@ -16,6 +16,7 @@ FLOOR_FIELDS = [("audited", np.float32), ("audit_losses", np.float32), ("since_a
 
 # Shares of the target. A floor this near it leaves no room to find the right rate.
 _EXCUSED_FROM, _EXCUSED_FULLY = 0.8, 1.0
+_AGREEMENT = 1.5
 _AUDIT_MEMORY_LOSSES = 30.0
 
 
@@ -23,19 +24,24 @@ _AUDIT_MEMORY_LOSSES = 30.0
 def likely_floor(link: Row, tuning: Row) -> float:
     floor = total(link.weight * link.floor)
     if tuning.contended:
-        return floor
-    upper = (link.audit_losses + math.sqrt(link.audit_losses) + tuning.audit_trust) / (
-        link.audited + 1
-    )
-    return float(min(floor, upper))
+        return float(floor + link.tally_trust * (link.tally_floor - floor))
+    most_losses = link.audit_losses + math.sqrt(link.audit_losses) + tuning.audit_trust
+    return float(min(floor, most_losses / (link.audited + 1)))
 
 
 @inlined
-def excused_share(link: Row, tuning: Row) -> float:
-    """The share of transmissions that may be lost without counting against the target."""
+def excused_loss(link: Row, tuning: Row, blamed: float) -> float:
+    """The part of an outcome's share lost that does not count, if the bank `blamed` so much."""
     floor = likely_floor(link, tuning)
     excused = (floor / tuning.max_outage - _EXCUSED_FROM) / (_EXCUSED_FULLY - _EXCUSED_FROM)
-    return float(floor * min(max(excused, 0.0), 1.0))
+    if excused <= 0:
+        return 0.0
+    if tuning.contended:
+        blamed += link.tally_trust * (link.tally_floor - blamed)
+    else:
+        # An audit that roughly agrees is agreement.
+        blamed *= min(_AGREEMENT * floor / total(link.weight * link.floor), 1.0)
+    return float(min(excused, 1.0) * blamed)
 
 
 @inlined
@@ -48,10 +54,11 @@ def record_audit(link: Row, tuning: Row, count: float, nacks: float) -> None:
 @inlined
 def is_audit_due(link: Row, tuning: Row) -> bool:
     """Audits thin out as they add up."""
-    if tuning.contended or total(link.weight * link.floor) < _EXCUSED_FROM * tuning.max_outage:
+    floor = total(link.weight * link.floor)
+    if tuning.contended or floor < _EXCUSED_FROM * tuning.max_outage:
         return False
     link.since_audit += 1
-    if link.since_audit < tuning.audit_gap * (1 + link.audited * tuning.max_outage):
+    if link.since_audit < tuning.audit_gap * (1 + link.audited * floor):
         return False
     link.since_audit = 0
     return True

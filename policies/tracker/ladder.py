@@ -19,11 +19,11 @@ RUNG = np.dtype(
         ("threshold_db", np.float64),
         ("fastest_below", np.float64),  # in its group, up to this rung
         ("fastest_above", np.float64),  # and from this rung on
-        ("arm", np.int32),
-        ("group", np.int32),
-        ("group_start", np.int32),
-        ("group_end", np.int32),  # the next group's first rung
-        ("rung_of_arm", np.int32),  # of the arm whose number is this row's
+        ("arm", np.int64),
+        ("group", np.int64),
+        ("group_start", np.int64),
+        ("group_end", np.int64),  # the next group's first rung
+        ("rung_of_arm", np.int64),  # of the arm whose number is this row's
         ("by_rate", np.int64),  # the rungs from the fastest down
     ],
     align=True,
@@ -33,7 +33,7 @@ RUNG_STATE = np.dtype(
         ("offset_db", np.float32),
         ("due", np.float32),  # ACKs that the bank expected of late
         ("missing", np.float32),  # those of them that did not come
-        ("tried", np.float32),  # transmissions since the channel last moved
+        ("tried", np.float32),  # recent transmissions; an aggregate is one
         ("acked", np.float32),
     ]
 )

@@ -1,12 +1,13 @@
 """How one link learns from an outcome or a report."""
 
 import math
+from typing import NamedTuple
 
 from linkpilot.policies.interface import Records
 from linkpilot.policies.jit import inlined, vector_kernel
 from linkpilot.policies.tracker.bank import (
-    Evidence,
     Forecast,
+    Surprise,
     age,
     averaged,
     forecast,
@@ -24,12 +25,14 @@ from linkpilot.policies.tracker.clock import (
 )
 from linkpilot.policies.tracker.evidence import (
     counted_outcomes,
+    moved_since,
     refitted,
     report,
     single_outcome,
     start_reports,
+    trail_reports,
 )
-from linkpilot.policies.tracker.floor import excused_share, record_audit
+from linkpilot.policies.tracker.floor import excused_loss, likely_floor, record_audit
 from linkpilot.policies.tracker.ladder import (
     forget_group,
     forget_rung,
@@ -39,9 +42,11 @@ from linkpilot.policies.tracker.ladder import (
 )
 from linkpilot.policies.tracker.lanes import Lanes, Row, least, most, sqrt, total
 from linkpilot.policies.tracker.normal import cdf
-from linkpilot.policies.tracker.price import charge
+from linkpilot.policies.tracker.price import charge, forgive
 from linkpilot.policies.tracker.regret import book_regret
+from linkpilot.policies.tracker.scouting import look_past_holes, note_scouting
 from linkpilot.policies.tracker.state import Link, safest_rung, threshold_db
+from linkpilot.policies.tracker.tally import weigh_tally
 
 _FLOOR_RANGE = (1e-5, 0.9)
 _WEAR_PER_SWEEP = 64.0  # rungs are aged together, once this much has built up
@@ -73,70 +78,110 @@ def _advance(own: Row, tuning: Row, time_s: float) -> tuple[Forecast, float]:
     return forecast(own, tuning, time_s - own.bank_s), elapsed_s
 
 
+class Heard(NamedTuple):
+    """An outcome in the tracker's terms."""
+
+    rung: int
+    sent: float  # transmissions; an aggregate is one
+    worth: float  # in independent outcomes
+    lost: float  # as a share
+    sent_s: float
+    escaped: bool  # an aggregate of which a part arrived, so it did not collide
+
+
+class Verdict(NamedTuple):
+    """What the bank made of an outcome."""
+
+    clear: float  # the chance that it had given the SNR of being high enough
+    chance: float  # of an ACK on a healthy rung
+    blamed: float  # the share of the transmissions that it now takes the floor to have lost
+    surprise: Surprise
+
+
 @vector_kernel
 def learn_outcome(link: Link, outcome: Row, now_s: float) -> None:
     own, tuning = link.own, link.tuning
-    rung = link.ladder[outcome.arm].rung_of_arm
+    heard = _hear(link, outcome, now_s)
+    counts = link.rungs[heard.rung]
+    verdict = _condition(link, heard)
+    if tuning.contended:
+        weigh_tally(own, counts, tuning, heard.lost, verdict.chance * health(counts, tuning))
+    _learn_corrections(link, heard, verdict)
+    _settle(link, heard, verdict)
+    note_scouting(own, heard.rung, heard.lost, verdict.clear * health(counts, tuning))
+    counts.tried += heard.sent
+    counts.acked += heard.sent * (1 - heard.lost)
+    own.wear += heard.worth
+    outcome.regret = 0.0
+    if own.wear >= max(_WEAR_PER_SWEEP, len(link.rungs)):
+        outcome.regret = _sweep(link) * (outcome.acks + outcome.nacks) / heard.sent
+
+
+@inlined
+def _hear(link: Link, outcome: Row, now_s: float) -> Heard:
+    """Neighbouring transmissions share some luck, and parts of one frame most of it."""
     count = float(outcome.acks + outcome.nacks)
-    lost = outcome.nacks / count
-    worth = _worth(tuning, count, lost, outcome.aggregate)
-    sent = 1.0 if outcome.aggregate else count
-    sent_s = time_of_outcome(own, outcome.arm, sent, outcome.time_s, now_s)
-    clear = _condition(link, rung, worth, lost, sent_s, held_s(own) if sent > 1 else 0.0)
-    _settle(link, rung, sent, lost, clear)
-    link.rungs[rung].tried += count
-    link.rungs[rung].acked += outcome.acks
-    own.wear += worth
-    outcome.regret = _sweep(link) if own.wear >= max(_WEAR_PER_SWEEP, len(link.rungs)) else 0.0
+    aggregate = outcome.aggregate and count > 1
+    sent = 1.0 if aggregate else count
+    shared = link.tuning.aggregate_sharing if aggregate else link.tuning.count_sharing
+    return Heard(
+        link.ladder[outcome.arm].rung_of_arm,
+        sent,
+        1.0 if aggregate and outcome.acks == 0 else count / (1 + shared * (count - 1)),
+        outcome.nacks / count,
+        time_of_outcome(link.own, outcome.arm, sent, outcome.time_s, now_s),
+        aggregate and outcome.acks > 0,
+    )
 
 
 @inlined
-def _worth(tuning: Row, count: float, lost: float, aggregate: bool) -> float:
-    """In independent outcomes. Neighbours share some luck, and parts of one frame nearly all."""
-    if aggregate and lost * (1 - lost) == 0:
-        return 1.0
-    shared = tuning.aggregate_sharing if aggregate else tuning.count_sharing
-    return float(count / (1 + shared * (count - 1)))
-
-
-@inlined
-def _condition(
-    link: Link, rung: int, worth: float, lost: float, sent_s: float, span_s: float
-) -> float:
-    """Update all beliefs, and return the chance that they gave the SNR of being high enough."""
+def _condition(link: Link, heard: Heard) -> Verdict:
     own, tuning = link.own, link.tuning
-    group = link.groups[link.ladder[rung].group]
-    seen, elapsed_s = _advance(own, tuning, sent_s)
-    within = 0 * own.weight
-    if span_s > 0:
-        seen, within = averaged(own, tuning, seen, span_s)
-    threshold = threshold_db(link, rung) + 0 * own.weight
+    doubt = link.groups[link.ladder[heard.rung].group].variance
+    seen, elapsed_s = _advance(own, tuning, heard.sent_s)
+    within = zero = 0 * own.weight
+    if heard.sent > 1:
+        seen, within = averaged(own, tuning, seen, held_s(own))
+    threshold = zero + threshold_db(link, heard.rung) + moved_since(own, own.bank_s - heard.sent_s)
     mean_db, variance, gain = margin(tuning, seen, threshold)
     within *= gain * gain
     width = tuning.curve_variance + own.curve_variance + within
-    curve = cdf(mean_db / sqrt(variance + width + group.variance))
+    curve = cdf(mean_db / sqrt(variance + width + doubt))
     clear, chance = total(own.weight * curve), total(own.weight * curve * (1 - own.floor))
-    floor = 1 - (1 - own.floor) * health(link.rungs[rung], tuning)
-    if worth == 1:
-        evidence = single_outcome(threshold, lost == 0, floor, width + group.variance)
+    shared_floor = zero + _FLOOR_RANGE[0] if heard.escaped else own.floor
+    floor = 1 - (1 - shared_floor) * health(link.rungs[heard.rung], tuning)
+    if heard.worth == 1:
+        evidence = single_outcome(threshold, heard.lost == 0, floor, width + doubt)
     else:
-        noise = width * tuning.count_blur / math.sqrt(worth) + within * tuning.count_spread
+        noise = width * tuning.count_blur / math.sqrt(heard.worth) + within * tuning.count_spread
         evidence = counted_outcomes(
-            threshold, worth, lost, floor, sqrt(width), noise + group.variance
+            threshold, heard.worth, heard.lost, floor, sqrt(width), noise + doubt
         )
 
     # A rise goes unseen while ACKs are expected anyway, so a bold ACK may be showing an old one.
-    unseen_s = tuning.unseen_rise * own.since_nack_s * (1 - lost) * (1 - clear)
+    unseen_s = tuning.unseen_rise * own.since_nack_s * (1 - heard.lost) * (1 - clear)
     window_s = elapsed_s + tuning.least_window_s + unseen_s
-    likelihood, surprise = update(own, tuning, seen, evidence, worth == 1, 0.0, window_s)
+    likelihood, surprise = update(own, tuning, seen, evidence, heard.worth == 1, 0.0, window_s)
+    # Online EM for the floor: it takes the blame as far as the SNR was high enough.
+    high = least(evidence.above * curve / likelihood, 1)
+    blamed = high * heard.lost * own.floor / floor + (1 - high) * least(own.floor, heard.lost)
+    if heard.escaped:
+        likelihood, blamed = likelihood * (1 - own.floor), zero
     reweigh(own, tuning, likelihood, _forgotten(tuning, elapsed_s))
-    _learn_floor(own, tuning, evidence, curve / likelihood, floor, worth, lost)
-    _keep_in_reach(own, tuning, sent_s)
+    _learn_floor(own, tuning, blamed, 1.0 if heard.escaped else heard.worth)
+    _keep_in_reach(own, tuning, heard.sent_s)
+    own.since_nack_s *= heard.lost == 0
+    return Verdict(clear, chance, total(own.weight * blamed), surprise)
+
+
+@inlined
+def _learn_corrections(link: Link, heard: Heard, verdict: Verdict) -> None:
+    """Of the table: the curves' width, and the rung's and its group's own figures."""
+    own, tuning, surprise = link.own, link.tuning, verdict.surprise
     own.curve_variance = refitted(own.curve_variance, surprise, tuning.curve_gain)
-    own.since_nack_s *= lost == 0
-    learn_rung(link.rungs[rung], tuning, worth, lost, chance, surprise.gradient)
-    learn_group(group, surprise)
-    return clear
+    chance = verdict.clear if heard.escaped else verdict.chance
+    learn_rung(link.rungs[heard.rung], tuning, heard.worth, heard.lost, chance, surprise.gradient)
+    learn_group(link.groups[link.ladder[heard.rung].group], surprise)
 
 
 @inlined
@@ -145,17 +190,11 @@ def _forgotten(tuning: Row, elapsed_s: float) -> float:
 
 
 @inlined
-def _learn_floor(
-    own: Row, tuning: Row, evidence: Evidence, clear: Lanes, floor: Lanes, worth: float, lost: float
-) -> None:
-    """Online EM. `clear` × `above` is the chance that the SNR was high enough."""
-    blamed = least(evidence.above * clear, 1)
-    seen = blamed * lost * own.floor / floor + (1 - blamed) * least(own.floor, lost)
+def _learn_floor(own: Row, tuning: Row, blamed: Lanes, worth: float) -> None:
     step = tuning.floor_gain * worth
-    moved = own.floor + (seen - own.floor) * step / (1 + step)
-    own.floor = least(
-        most(moved, most(tuning.floor * tuning.floor_kept, _FLOOR_RANGE[0])), _FLOOR_RANGE[1]
-    )
+    lowest = most(tuning.floor * tuning.floor_kept, _FLOOR_RANGE[0])
+    moved = own.floor + (blamed - own.floor) * step / (1 + step)
+    own.floor = least(most(moved, lowest), _FLOOR_RANGE[1])
 
 
 @inlined
@@ -174,32 +213,39 @@ def _sweep(link: Link) -> float:
         forget_rung(rung, link.tuning, link.own.wear)
     for group in link.groups:
         forget_group(group, link.tuning, link.own.wear)
+    regret = book_regret(link, 1 / (1 + link.own.wear * link.tuning.tally_decay))
+    look_past_holes(link.own, link.rungs, link.ladder[link.own.steady_rung].group_end - 1)
     link.own.wear = 0
-    return book_regret(link)
+    return regret
 
 
 @inlined
-def _settle(link: Link, rung: int, count: float, lost: float, clear: float) -> None:
+def _settle(link: Link, heard: Heard, verdict: Verdict) -> None:
     """Charge the losses that a safer arm could have avoided."""
     own, tuning = link.own, link.tuning
-    excused = excused_share(own, tuning)
-    if rung == safest_rung(link):
-        excused = lost
-        if clear > _SURE:
-            record_audit(own, tuning, count, count * lost)
-    charge(
-        own, tuning, link.ladder[rung].rate, count, count * (lost - excused), uses_per_advice(own)
-    )
+    excused = excused_loss(own, tuning, verdict.blamed)
+    forgive(own, tuning, heard.sent, likely_floor(own, tuning))
+    if heard.rung == safest_rung(link):
+        excused = heard.lost
+        if verdict.clear > _SURE:
+            record_audit(own, tuning, heard.sent, heard.sent * heard.lost)
+    charged = heard.sent * (heard.lost - excused)
+    charge(own, tuning, link.ladder[heard.rung].rate, heard.sent, charged, uses_per_advice(own))
 
 
 @vector_kernel
 def learn_report(own: Row, tuning: Row, measurement: Row, now_s: float) -> None:
+    if own.reports == 0 and own.rounds == 0:
+        # Skewed filters linearise badly far from their level, so start near the first report.
+        near_db = measurement.high_db if measurement.low_db == -math.inf else measurement.low_db
+        own.level = 0 * own.level + near_db
     taken_s = time_of_report(own, measurement.time_s, now_s)
     seen, elapsed_s = _advance(own, tuning, taken_s)
     evidence = report(own, tuning, measurement.low_db, measurement.high_db)
     window_s = tuning.report_window * abs(taken_s - own.report_at_s) + tuning.least_window_s
     likelihood, surprise = update(own, tuning, seen, evidence, False, 1.0, window_s)
     reweigh(own, tuning, likelihood, _forgotten(tuning, elapsed_s))
+    trail_reports(own, max(taken_s - own.report_at_s, 0.0))
     own.report_at_s = max(own.report_at_s, taken_s)
     own.reports = min(own.reports + 1, 1e6)
     gain = tuning.report_gain + tuning.early_report_gain / (own.reports + 10)

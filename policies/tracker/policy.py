@@ -36,6 +36,10 @@ class Tracker(Policy[TrackerState]):
             array.view(np.uint8).reshape(len(array), -1)[slots] = 0
         _start(state.links, state.groups, self.tuning, slots, now_s)
 
+    def state_ranges(self) -> dict[str, tuple[float, float]]:
+        rungs = (0, len(self.ladder) - 1)
+        return {"links.steady_rung": rungs, "links.lead_rung": rungs}
+
     def observe(
         self, state: TrackerState, blocked: Blocked, outcomes: Records, now_s: float
     ) -> None:

@@ -10,10 +10,14 @@ import math
 import numpy as np
 
 from linkpilot.policies.jit import inlined
+from linkpilot.policies.tracker.clock import slot_s
+from linkpilot.policies.tracker.evidence import VERY_LATE_S
 from linkpilot.policies.tracker.lanes import Row
 
 PRICE_FIELDS = [
     ("debt", np.float32),  # in lost transmissions
+    ("arrears", np.float32),  # losses that have yet to join it
+    ("recent_losses", np.float32),
     ("settled_price", np.float32),  # the logarithm's slow part
     ("usual_rate", np.float32),  # the price's unit
     ("usual_doubt_db", np.float32),  # the deviation of the SNR at decisions, which scales it too
@@ -22,8 +26,12 @@ PRICE_FIELDS = [
 
 _PROMISED_LOSSES = 1000.0  # the promise holds over this many losses' worth of transmissions
 _MAX_CREDIT = 40.0  # with the slack, under the tenth by which the promise may be missed
+_MAX_ARREARS = 500.0
+_LEAK = 4.0  # losses at under this many times the target are never a disaster
 _LOG_PRICE_RANGE = (-6.0, 7.0)
 _MAX_MARGIN_DB = 15.0
+_HOPELESS_BY = 0.03  # a floor this far above the target
+_FORGIVENESS = 0.05  # share of the debt, for each loss beyond that
 
 
 @inlined
@@ -34,12 +42,38 @@ def charge(link: Row, tuning: Row, rate: float, count: float, lost: float, held:
     """
     link.sent = min(link.sent + count, _PROMISED_LOSSES / tuning.max_outage)
     link.usual_rate += (rate - link.usual_rate) * min(count / min(link.sent, tuning.rate_memory), 1)
-    overspent = lost - tuning.aim * tuning.max_outage * count
-    most_debt = _slack(link, tuning) + _MAX_MARGIN_DB * _burst(tuning, held) / tuning.guard_db
+    allowed = tuning.max_outage * count
+    overspent = _spread_out(link, tuning, allowed, lost, held) - allowed
+    most_debt = _slack(link, tuning) + _MAX_MARGIN_DB * _burst(link, tuning, held) / tuning.guard_db
     link.debt = min(max(link.debt + overspent, -_MAX_CREDIT), most_debt)
     pace = min(count * tuning.max_outage * tuning.settling, 1.0)
     settled = link.settled_price + pace * _pressure(link, tuning, held)
     link.settled_price = min(max(settled, -tuning.settled_range), tuning.settled_range)
+
+
+@inlined
+def _spread_out(link: Row, tuning: Row, allowed: float, lost: float, held: float) -> float:
+    """The losses to charge now. Most of a disaster is charged in instalments instead.
+
+    Debt is repaid no faster than the target allows, so a price high enough to stop all loss
+    would cost goodput for long and gain little.
+    """
+    link.recent_losses = max(link.recent_losses - _LEAK * allowed, 0.0) + lost
+    deferred = max(link.recent_losses - tuning.disaster * _burst(link, tuning, held), 0.0)
+    link.recent_losses -= deferred
+    instalment = min(link.arrears, tuning.instalments * allowed)
+    link.arrears = min(link.arrears + deferred - instalment, _MAX_ARREARS)
+    return float(lost - deferred + instalment)
+
+
+@inlined
+def forgive(link: Row, tuning: Row, count: float, floor: float) -> None:
+    """Write off debt that was run up before a floor far above the target had been recognised."""
+    hopeless = floor - tuning.max_outage - _HOPELESS_BY
+    if hopeless > 0:
+        kept = 1 / (1 + count * hopeless * _FORGIVENESS)
+        link.debt = min(link.debt, link.debt * kept)
+        link.arrears *= kept
 
 
 @inlined
@@ -68,13 +102,13 @@ def guard_db(link: Row, tuning: Row, held: float) -> float:
 
 @inlined
 def _overdraft(link: Row, tuning: Row, held: float) -> float:
-    return float(max(link.debt - _slack(link, tuning), 0.0) / _burst(tuning, held))
+    return float(max(link.debt - _slack(link, tuning), 0.0) / _burst(link, tuning, held))
 
 
 @inlined
 def _pressure(link: Row, tuning: Row, held: float) -> float:
     scale = tuning.debt_scale + tuning.debt_scale_growth * math.sqrt(link.sent * tuning.max_outage)
-    return float(link.debt / (scale * _burst(tuning, held)))
+    return float(link.debt / (scale * _burst(link, tuning, held)))
 
 
 @inlined
@@ -83,5 +117,7 @@ def _slack(link: Row, tuning: Row) -> float:
 
 
 @inlined
-def _burst(tuning: Row, held: float) -> float:
-    return math.sqrt(1 + tuning.burstiness * (held - 1))
+def _burst(link: Row, tuning: Row, held: float) -> float:
+    """How many times longer than usual a run of losses is, before the link can react to it."""
+    unheard = max(link.outcome_lag_s - VERY_LATE_S, 0.0) / max(slot_s(link), 1e-6)
+    return math.sqrt(1 + tuning.burstiness * (held - 1 + unheard))

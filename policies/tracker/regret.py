@@ -18,30 +18,33 @@ from linkpilot.policies.tracker.state import Link, allows, threshold_db
 
 _MOVED_DB = 1.5
 _STILL_GAIN = 0.1
-_KEPT_ON_MOVING = 0.5
-_MOST_COUNTED = 2.0**23  # float32 can still add one to this
+_FORGOTTEN = 1e-3
 _MODEL_WORTH = 3.0  # transmissions: what stands in for counts on arms that were hardly tried
+_UNPROVEN = 0.5  # losses added to each record, so that one ACK does not pass for perfection
 _MODEL_SCALE_DB = 0.3
 
 
 @inlined
-def book_regret(link: Link) -> float:
-    """What the estimate has grown by since the last call."""
+def book_regret(link: Link, kept: float) -> float:
+    """What the estimate has grown by since the last call. Then counts fade to the share `kept`."""
     own, arms = link.own, len(link.ladder)
     snr_db = mean_snr_db(own)
     rates, success, order = np.empty(arms), np.empty(arms), np.empty(arms, np.int64)
     sent = delivered = 0.0
+    own.tally_floor = 1
     for rung, counts in enumerate(link.rungs):
         rates[rung], order[rung] = link.ladder[rung].rate, link.ladder[rung].by_rate
         success[rung] = _success(link, rung, snr_db) if allows(link, rung) else BLOCKED
+        own.tally_floor = min(own.tally_floor, 1 - counts.acked / (counts.tried + _UNPROVEN))
         sent += counts.tried
         delivered += rates[rung] * counts.acked
     vertices = np.empty(arms, np.int64)
     safe, risky, share, _ = best_goodput(rates, success, order, link.tuning.max_outage, vertices)
     regret = sent * pair_goodput(rates, success, safe, risky, share) - delivered
     added, own.booked_regret = regret - own.booked_regret, regret
-    if abs(snr_db - own.still_db) > _MOVED_DB or sent > _MOST_COUNTED:
-        _fade_counts(link)
+    if abs(snr_db - own.still_db) > _MOVED_DB:
+        kept *= link.tuning.tally_kept_on_moving
+    _fade_counts(link, kept)
     own.still_db += _STILL_GAIN * (snr_db - own.still_db)
     return float(added)
 
@@ -55,8 +58,8 @@ def _success(link: Link, rung: int, snr_db: float) -> float:
 
 
 @inlined
-def _fade_counts(link: Link) -> None:
-    link.own.booked_regret *= _KEPT_ON_MOVING
+def _fade_counts(link: Link, kept: float) -> None:
+    link.own.booked_regret *= kept
     for counts in link.rungs:
-        kept = _KEPT_ON_MOVING if counts.tried > 1e-3 else 0.0
-        counts.tried, counts.acked = counts.tried * kept, counts.acked * kept
+        share = kept if counts.tried > _FORGOTTEN else 0.0
+        counts.tried, counts.acked = counts.tried * share, counts.acked * share

@@ -12,6 +12,8 @@ from linkpilot.policies.tracker.evidence import REPORT_FIELDS
 from linkpilot.policies.tracker.floor import FLOOR_FIELDS
 from linkpilot.policies.tracker.lanes import Row, borrowed, with_lanes
 from linkpilot.policies.tracker.price import PRICE_FIELDS
+from linkpilot.policies.tracker.scouting import SCOUT_FIELDS
+from linkpilot.policies.tracker.tally import TALLY_FIELDS
 
 LINK = np.dtype(
     [
@@ -20,15 +22,15 @@ LINK = np.dtype(
         *REPORT_FIELDS,
         *PRICE_FIELDS,
         *FLOOR_FIELDS,
+        *SCOUT_FIELDS,
+        *TALLY_FIELDS,
         ("curve_variance", np.float32),  # dB²: how shallow this link's error curves are
         ("still_db", np.float32),  # where the channel has been since it last moved
-        ("booked_regret", np.float64),  # of the transmissions in the rungs' counts
+        ("booked_regret", np.float32),  # of the transmissions in the rungs' counts
         ("since_probe", np.float32),  # transmissions
-        ("since_scout", np.float32),
         ("since_nack_s", np.float32),
         ("wear", np.float32),  # ageing that the rungs and groups have yet to get
         ("steady_rung", np.int16),
-        ("scouts", np.uint16),
     ],
     align=True,
 )

@@ -1,19 +1,25 @@
-"""The links that the tracker is fitted on: a wide random family, apart from the arena's cases."""
+"""The cellular links that the tracker is fitted on: a wide random family, and its closed loop."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from common import any_fading, between, one_link, pick
 from numpy.random import Generator
 
 from linkpilot.api import get_preset
-from linkpilot.sim_client.arena.cases import RUN_SLOTS, Traffic, build_case
+from linkpilot.policies.jit import kernel
+from linkpilot.policies.tracker.choosing import advise
+from linkpilot.policies.tracker.learning import learn_outcome, learn_report, start_link
+from linkpilot.policies.tracker.state import link_at
+from linkpilot.policies.tracker.tuning import Constants
+from linkpilot.sim_client.arena.cases import RUN_SLOTS, Case, Traffic, build_case
 from linkpilot.sim_client.arena.traces import FITTED_ON, TraceChannel
 from linkpilot.sim_client.channels.snr import (
     SLOT_S,
     Bursts,
-    Fading,
     Shadowing,
     SnrChannel,
     Steps,
@@ -36,32 +42,55 @@ STEP = np.dtype(
 )
 
 
-class Trial(NamedTuple):
+class CellularTrial(NamedTuple):
     kind: str
     preset: str
     max_outage: float
     steps: np.ndarray
-    thresholds_db: np.ndarray  # [epoch, arm]: a run is cut into equal epochs
-    ceilings: np.ndarray  # [epoch, arm]: the chance of an ACK at a very high SNR
+    thresholds_db: np.ndarray
+    ceilings: np.ndarray  # each arm's chance of an ACK at a very high SNR
     scale_db: float
-    frames: int  # parts of each transmission, if it is an aggregate
     oracle: float  # goodput
     unavoidable: float  # the most reliable arm's outage
 
-
-def between(rng: Generator, low: float, high: float) -> float:
-    """Even on a logarithmic scale."""
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
-
-
-def pick(rng: Generator, odds: dict):
-    weights = np.array(list(odds.values()), float)
-    return list(odds)[rng.choice(len(odds), p=weights / weights.sum())]
+    def play(self, constants: Constants, seed: int) -> tuple[float, float]:
+        rates = np.array(get_preset(self.preset).rates)
+        luck = np.random.default_rng(seed).random(len(self.steps))
+        truth = self.steps, self.thresholds_db, self.ceilings, self.scale_db, luck
+        arms, chances = _play(*one_link(self.preset, rates, self.max_outage, constants), truth)
+        excess = 1 - chances.mean() - self.unavoidable
+        return np.mean(rates[arms] * chances) / self.oracle, excess / self.max_outage
 
 
-def any_fading(rng: Generator) -> Fading:
-    k_factor = 0 if rng.random() < 0.5 else between(rng, 1, 15)
-    return Fading(between(rng, 2, 250), k_factor, pick(rng, {1: 7, 2: 2, 4: 1}))
+@kernel
+def _play(links, rungs, groups, tuning, ladder, blocked, rows, truth):
+    steps, thresholds_db, ceilings, scale_db, luck = truth
+    outcome, measurement, choice, advice = rows[0][0], rows[1][0], rows[2][0], rows[3]
+    link = link_at(links, rungs, groups, tuning, ladder, blocked, 0)
+    start_link(link.own, link.groups, link.tuning, 0.0)
+    arms, chances = np.empty(len(steps), np.int64), np.empty(len(steps))
+    heard = 0
+    for turn, step in enumerate(steps):
+        now_s = np.float64(step.time_s)
+        while heard < step.heard:
+            first, acks = heard, 0
+            while heard < step.heard and arms[heard] == arms[first]:
+                acks += luck[heard] < chances[heard]
+                heard += 1
+            outcome.arm, outcome.acks, outcome.nacks = arms[first], acks, heard - first - acks
+            outcome.time_s = (steps[first].time_s + steps[heard - 1].time_s) / 2
+            learn_outcome(link, outcome, now_s)
+        if not math.isnan(step.report_db):
+            measurement.low_db = measurement.high_db = step.report_db
+            measurement.time_s = step.report_time_s
+            learn_report(link.own, link.tuning, measurement, now_s)
+        if step.decides:
+            advise(link, choice, advice, 1, now_s)
+        arm = arms[turn] = advice[0]
+        chances[turn] = ceilings[arm] / (
+            1 + math.exp((thresholds_db[arm] - step.snr_db) / scale_db)
+        )
+    return arms, chances
 
 
 def synthetic(rng: Generator, slots: int) -> tuple[str, np.ndarray]:
@@ -132,11 +161,14 @@ def any_radio(rng: Generator, nominal_db: np.ndarray) -> Radio:
     )
 
 
-def cellular_trial(rng: Generator, traces: list[TraceChannel]) -> Trial:
+def cellular_trial(rng: Generator, traces: list[TraceChannel]) -> CellularTrial:
     preset = pick(rng, {"nr-table2": 8, "nr-table1": 1, "lte": 1})
     pace, traffic = any_traffic(rng)
     radio = any_radio(rng, np.array(get_preset(preset).thresholds_db))
     period = pick(rng, {0: 10, 20: 7, 1: 1, 5: 0.5, 10: 1, 40: 1, 160: 0.7})
+    if pace == "slot" and rng.random() < 0.08:  # a link-level simulator, which hides nothing
+        radio = replace(radio, report_noise_db=0.0, report_step_db=0.01)
+        traffic, period = Traffic(1, slots=RUN_SLOTS // 2), 1
     max_outage = pick(rng, {0.1: 10, 0.01: 9, 0.03: 1})
     from_log = traces and rng.random() < 0.5
     kind, snr_db = (
@@ -144,7 +176,7 @@ def cellular_trial(rng: Generator, traces: list[TraceChannel]) -> Trial:
     )
     ceilings = np.ones(len(radio.thresholds_db))
     reported_db = snr_db
-    fault = pick(rng, {"": 87, "floor": 4, "hole": 3, "stuck": 3, "blackout": 3})
+    fault = pick(rng, {"": 85, "floor": 4, "hole": 3, "stuck": 3, "blackout": 2, "above": 3})
     if fault == "floor":
         ceilings *= 1 - between(rng, 0.002, 0.4) if rng.random() < 0.5 else rng.uniform(0.6, 0.85)
     elif fault == "hole":
@@ -154,37 +186,26 @@ def cellular_trial(rng: Generator, traces: list[TraceChannel]) -> Trial:
         ceilings[first : first + rng.integers(1, 5)] = rng.uniform(0, 0.7)
     elif fault:
         kind, depth_db = "still", rng.uniform(8, 18) if fault == "stuck" else rng.uniform(25, 45)
+        depth_db *= -0.5 if fault == "above" else 1
         reported_db = np.full(len(snr_db), rng.uniform(14, 24))
         snr_db = reported_db + sample(Bursts(depth_db, 0.5, 0.5), len(snr_db), 1, rng)[:, 0]
         reported_db, period = (reported_db, 20) if fault == "stuck" else (snr_db, period)
     reports_db = radio.reports_db(reported_db, period, rng)
     case = build_case(snr_db, radio, reports_db, traffic, traffic.sent_slots(rng), rng)
     label = f"{fault or kind} {pace} {'reports' if period else 'acks'}"
-    return as_trial(label, preset, max_outage, case, radio.thresholds_db[None], ceilings[None])
+    return as_trial(label, preset, max_outage, case, ceilings)
 
 
-def as_trial(label, preset, max_outage, case, thresholds_db, ceilings, frames=1) -> Trial:
+def as_trial(label: str, preset: str, max_outage: float, case: Case, ceilings) -> CellularTrial:
     steps = np.zeros(len(case.snr_db), STEP)
     for name in STEP.names:
         steps[name] = case.snr_db if name == "snr_db" else getattr(case.script, name)
-    epoch = np.arange(len(steps)) * len(ceilings) // len(steps)
-    radio = replace(case.radio, thresholds_db=thresholds_db[epoch])
-    success = radio.success(case.snr_db) * ceilings[epoch]
-    context = snr_bins(case.earlier_db) * len(ceilings) + epoch
-    oracle = best_map(context, success, get_preset(preset).rates, max_outage).goodput.mean()
+    success = case.radio.success(case.snr_db) * ceilings
+    oracle = best_map(snr_bins(case.earlier_db), success, get_preset(preset).rates, max_outage)
+    truth = case.radio.thresholds_db, ceilings, logistic_scale_db(case.radio.width_db)
     unavoidable = 1 - success.max(axis=1).mean()
-    scale_db = logistic_scale_db(radio.width_db)
-    return Trial(
-        label,
-        preset,
-        max_outage,
-        steps,
-        thresholds_db,
-        ceilings,
-        scale_db,
-        frames,
-        oracle,
-        unavoidable,
+    return CellularTrial(
+        label, preset, max_outage, steps, *truth, oracle.goodput.mean(), unavoidable
     )
 
 
