@@ -24,6 +24,7 @@ struct LinkpilotWifiManager::Station : WifiRemoteStation
     uint64_t link{0};
     uint32_t arm{0};
     Time decided{Time::Min()};
+    bool requestLost{false}; // its last frame was a block ack request that got no answer
     linkpilot::v1::StepRequest feedback; // travels with the next request
 };
 
@@ -89,6 +90,12 @@ WifiTxVector
 LinkpilotWifiManager::DoGetDataTxVector(WifiRemoteStation* remote, uint16_t allowedWidth)
 {
     auto& station = static_cast<Station&>(*remote);
+    // The MAC is about to repeat that request, at a rate that it derives from this one. Nothing is
+    // learnt until it gets through, so give it the best chance.
+    if (station.requestLost)
+    {
+        return station.rates->VectorOf(0, allowedWidth);
+    }
     try
     {
         if (!station.rates)
@@ -162,7 +169,7 @@ LinkpilotWifiManager::NoteTransmission(WifiConstPsduMap psdus, WifiTxVector vect
 void
 LinkpilotWifiManager::DoReportDataFailed(WifiRemoteStation* remote)
 {
-    NoteOutcome(static_cast<Station&>(*remote), 0);
+    NoteOutcome(static_cast<Station&>(*remote), false, 0);
 }
 
 void
@@ -173,7 +180,7 @@ LinkpilotWifiManager::DoReportDataOk(WifiRemoteStation* remote,
                                      uint16_t,
                                      uint8_t)
 {
-    NoteOutcome(static_cast<Station&>(*remote), 1);
+    NoteOutcome(static_cast<Station&>(*remote), true, 1);
 }
 
 void
@@ -185,37 +192,33 @@ LinkpilotWifiManager::DoReportAmpduTxStatus(WifiRemoteStation* remote,
                                             uint16_t,
                                             uint8_t)
 {
-    if (m_unanswered && m_unanswered->dataFrames == 0)
-    {
-        m_unanswered.reset(); // it repeats the fate of frames already counted
-    }
-    NoteOutcome(static_cast<Station&>(*remote), acked);
+    NoteOutcome(static_cast<Station&>(*remote), true, acked);
 }
 
 void
-LinkpilotWifiManager::NoteOutcome(Station& station, uint32_t acked)
+LinkpilotWifiManager::NoteOutcome(Station& station, bool answered, uint32_t acked)
 {
     if (!station.rates || !m_unanswered || m_unanswered->receiver != GetAddress(&station))
     {
         return;
     }
     const Transmission frame = *std::exchange(m_unanswered, std::nullopt);
-    // A block ack request goes at a rate below the arm's, so its loss counts against the arm.
-    // Otherwise a link that has faded would repeat the request for ever and learn nothing.
-    const auto arm = frame.dataFrames ? station.rates->ArmOf(frame.vector) : station.arm;
-    if (!arm)
+    // A block ack request goes at a control rate, and its answer is of frames already counted.
+    station.requestLost = frame.dataFrames == 0 && !answered;
+    const auto arm = station.rates->ArmOf(frame.vector);
+    if (frame.dataFrames == 0 || !arm)
     {
         return;
     }
-    const uint32_t frames = std::max(frame.dataFrames, 1U);
-    acked = std::min(acked, frames);
+    acked = std::min(acked, frame.dataFrames);
     auto* outcomes = station.feedback.mutable_outcomes();
     outcomes->add_link(station.link);
     outcomes->add_arm(*arm);
     outcomes->add_acks(acked);
-    outcomes->add_nacks(frames - acked);
+    outcomes->add_nacks(frame.dataFrames - acked);
     outcomes->add_time_s(frame.sent.GetSeconds());
-    outcomes->add_kind(frames > 1 ? linkpilot::v1::KIND_AGGREGATE : linkpilot::v1::KIND_UNSPECIFIED);
+    outcomes->add_kind(frame.dataFrames > 1 ? linkpilot::v1::KIND_AGGREGATE
+                                            : linkpilot::v1::KIND_UNSPECIFIED);
 }
 
 // This is the SNR at this end, which real hardware has too. The SNR at the far end, which ns-3

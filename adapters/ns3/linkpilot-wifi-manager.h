@@ -49,7 +49,7 @@ class LinkpilotWifiManager : public WifiRemoteStationManager
     void Open(Station& station);
     void Ask(Station& station);
     void NoteTransmission(WifiConstPsduMap psdus, WifiTxVector vector, double powerW);
-    void NoteOutcome(Station& station, uint32_t acked);
+    void NoteOutcome(Station& station, bool answered, uint32_t acked);
     std::vector<WifiTxVector> SupportedVectors(const Station& station) const;
     WifiModulationClass NewestSharedClass(const Station& station) const;
     WifiTxVector MakeVector(const Station& station,
