@@ -45,13 +45,13 @@ def _delete(pilot: Pilot, profile: str) -> None:
         pilot.delete_profile(profile)
 
 
-def check_cell_is_free(pilot: Pilot, cell: str, name: str) -> None:
+def check_cell_is_free(pilot: Pilot, cell: str, ours: Sequence[str]) -> None:
     """A cell has one clock, and a simulation would set it for every link there."""
     token = ""
     while True:
         page = pilot.list_links(cell=cell, page_size=MAX_PAGE, page_token=token)
         for link in page.links:
-            if not link.profile.startswith(f"{name}-"):
+            if link.profile not in ours:
                 raise ConflictError(
                     f"cell {cell!r} has links of profile {link.profile!r}, whose clock a"
                     " simulation would move; give another --cell"

@@ -41,13 +41,6 @@ class Mixture(NamedTuple):
     bold_share: float
 
 
-def hindsight_oracle(
-    snr_db: Floats, success: Floats, rates: ArrayLike, max_outage: float, delay_slots: int
-) -> Expected:
-    """For one link: snr_db[slot] and success[slot, arm]."""
-    return best_map(snr_bins(delayed(snr_db, delay_slots)), success, rates, max_outage)
-
-
 def delayed(series: NDArray[Any], slots: int) -> NDArray[Any]:
     """What is known in each slot of series[slot, ...]. The first is known from the start."""
     return series[np.maximum(np.arange(len(series)) - slots, 0)]

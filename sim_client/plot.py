@@ -103,7 +103,10 @@ def plot_comparison(path: Path, title: str, reports: dict[str, Report]) -> None:
 def _save(figure: Figure, path: Path, title: str) -> None:
     figure.axes[0].set_title(title, loc="left", parse_math=False)
     handles, labels = figure.axes[-1].get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside lower center", ncols=7, frameon=False, fontsize=8.5)
+    columns = 6 if len(labels) <= 6 else 4  # a seventh would not fit on one line
+    figure.legend(
+        handles, labels, loc="outside lower center", ncols=columns, frameon=False, fontsize=8.5
+    )
     figure.savefig(path)
 
 

@@ -41,7 +41,7 @@ class Run:
 
     def __init__(self, scenario: Scenario, setting: Setting) -> None:
         self.scenario, self._setting = scenario, setting
-        self._name = unique_name("sim") if setting.name is None else setting.name
+        self._name = setting.name or unique_name("sim")
         self._cells = _checked_cells(setting.cells or [self._name])
         self._refresh_slots = _refresh_slots(scenario, setting.refresh_s)
         conditions = scenario.conditions
@@ -60,7 +60,7 @@ class Run:
         self._check_cells(pilot)
         contenders = [*self._controllers(pilot), *self.scenario.baselines]
         wait = RealTime(self.stop) if self._setting.real_time else None
-        with own_profiles(pilot, [*self._profiles.values()], keep=self._setting.name is not None):
+        with own_profiles(pilot, [*self._profiles.values()], keep=bool(self._setting.name)):
             for window in play(self.scenario, contenders, wait=wait, stop=self.stop):
                 self.tally.add(window)
                 if self._setting.metrics:
@@ -79,7 +79,7 @@ class Run:
         while True:
             try:
                 for cell in self._cells:
-                    check_cell_is_free(pilot, cell, self._name)
+                    check_cell_is_free(pilot, cell, [f"{self._name}-{each}" for each in POLICIES])
                 return
             except UnavailableError:
                 if self.scenario.slots is not None or self.stop.wait(0.5):

@@ -34,7 +34,7 @@ class Conditions:
         check_between("--report-period", self.report_period_s, 0, 3600)
         if self.olla_step_db is not None:
             check_between("--olla-step", self.olla_step_db, 1e-4, 20)
-        check_between("--seed", self.seed, 0, 2**63)
+        check_between("--seed", self.seed, 0, 1e18)
 
     def rules(self, slot_s: float) -> Rules:
         """Durations become whole slots, and a result is never known within its own slot."""

@@ -69,7 +69,7 @@ def synthetic_scenario(
     check_between("--duration", slot_s if duration_s is None else duration_s, slot_s, 1e9)
     arms, unit = _arms_and_unit(channels[0], preset)
     expanded, links = expand(arms), links_each * len(channels)
-    check_between("links in all cells", links, 1, MAX_LINKS // arms.beams)
+    check_between("--links, over all cells,", links, 1, MAX_LINKS // arms.beams)
     slots = None if duration_s is None else whole_slots(duration_s, slot_s)
     rng = np.random.default_rng(conditions.seed)
     streams = [CHANNELS[name].blocks(links_each, slot_s, rng.spawn(1)[0]) for name in channels]

@@ -37,7 +37,9 @@ def numbers(cells: "pd.Series[str]", separator: str) -> Floats:
                 f"row {with_comma.index[0]}: the comma in {with_comma.iloc[0][:40]!r} could mark"
                 " decimals or thousands; save with one decimal mark and no thousands separators"
             )
-    return pd.to_numeric(text.str.replace(",", "."), errors="coerce").to_numpy(np.float64)
+    return pd.to_numeric(text.str.replace(",", "."), errors="coerce").to_numpy(
+        np.float64, copy=True
+    )
 
 
 class TimeReader:
@@ -56,6 +58,7 @@ class TimeReader:
             readings = [_dates(cells, each) for each in self._formats]
             return min(readings, key=lambda each: (np.isnan(each).sum(), _span(each)))
         times = numbers(cells, self._separator)
+        times[np.abs(times) > 1e20] = np.nan  # past Unix time in nanoseconds
         known = times[np.isfinite(times)]
         if self._unit is None and len(known):
             self._unit = _evident_unit(known)

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from typing import TextIO
 
 import numpy as np
@@ -71,8 +71,12 @@ def read_table(text: TextIO, is_usual_name: Callable[[str], bool]) -> Table:
     if not value_columns:
         raise InvalidError("found no table of numbers; a log is UTF-8 text, such as a CSV file")
     names, start = _header(sample, value_columns, is_usual_name)
+    if separator == " " and names[:1] == ["#"]:  # as numpy writes a header
+        names = names[1:]
     misfit = ""
-    if names and any(column >= len(names) for column in value_columns):
+    # Between spaces, a name of two words would shift all that follow it.
+    fits = len(names) == width if separator == " " else len(names) > value_columns[-1]
+    if names and not fits:
         names, misfit = [], f"its header names {len(names)} columns but its rows have {width}"
     width = max(width, len(names))
     names = names and names + [""] * (width - len(names))
@@ -124,7 +128,8 @@ def _header(
         return sum(_is_word(row[column]) for column in value_columns if column < len(row))
 
     def is_data(row: Row) -> bool:
-        return not words(row) and any(map(_VALUE.fullmatch, row))
+        alone = len(value_columns) > 1 and sum(map(bool, row)) == 1  # such as a date for a title
+        return not (alone or words(row)) and any(map(_VALUE.fullmatch, row))
 
     def is_units(row: Row) -> bool:
         return any(map(_UNIT.fullmatch, row)) and not any(map(is_usual_name, row))
@@ -142,8 +147,6 @@ def _header(
         return [], start
     names = sample[best]
     if best + 1 in above and is_units(sample[best + 1]):
-        units = chain(sample[best + 1], [""] * len(names))
-        return [
-            f"{name} {unit}".strip() for name, unit in zip(names, units, strict=False)
-        ], best + 2
+        pairs = zip_longest(names, sample[best + 1][: len(names)], fillvalue="")
+        return [" ".join(pair).strip() for pair in pairs], best + 2
     return names, best + 1

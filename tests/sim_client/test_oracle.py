@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from linkpilot.sim_client.oracle import best_map, hindsight_oracle
+from linkpilot.sim_client.oracle import best_map, delayed, snr_bins
 from linkpilot.sim_client.radio import Radio
 
 
@@ -28,7 +28,8 @@ def test_it_knows_only_the_snr_of_one_delay_ago():
     radio = Radio(thresholds_db=np.array([0.0, 10.0]))
     snr_db = np.random.default_rng(0).choice([5.0, 15.0], 20_000)
     now, late = (
-        hindsight_oracle(snr_db, radio.success(snr_db), [1, 3], 0.1, delay) for delay in (0, 1)
+        best_map(snr_bins(delayed(snr_db, delay)), radio.success(snr_db), [1, 3], 0.1)
+        for delay in (0, 1)
     )
     assert now.goodput.mean() == pytest.approx(2, abs=0.02)
     # A fifth of the slots on the fast arm use up the target: 0.8 × 1 + 0.2 × 1.5.
