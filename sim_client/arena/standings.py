@@ -34,8 +34,8 @@ class Standing:
     target: float
     contestant: str
     loss: Estimate  # 1 − goodput / the oracle's, averaged over cases
-    ratio: Estimate  # the best shipped rule's loss over this one's
-    over_tuned: Estimate  # goodput over tuned OLLA's, less 1
+    ratio: Estimate  # the baseline's loss over this one's
+    over_tuned: Estimate  # goodput over the tuned rival's, less 1
     worst_over_tuned: float  # in the worst case, averaged over seeds
     worst_outage: float  # over the target, in the worst case, averaged over seeds
     worst_run_outage: float  # in the worst single run
@@ -45,25 +45,27 @@ class Standing:
         return f"{self.suite} channels, {self.traffic}, {100 * self.target:g}% outage"
 
 
-def standings(results: pd.DataFrame) -> list[Standing]:
+def standings(
+    results: pd.DataFrame, baseline: str = BEST_SHIPPED, rival: str = TUNED_OLLA
+) -> list[Standing]:
     return [
         standing
         for _, group in results.groupby(GROUP, sort=False)
-        for standing in _standings_of_group(group)
+        for standing in _standings_of_group(group, baseline, rival)
     ]
 
 
-def _standings_of_group(group: pd.DataFrame) -> list[Standing]:
+def _standings_of_group(group: pd.DataFrame, baseline: str, rival: str) -> list[Standing]:
     suite, traffic, target = group.iloc[0][GROUP]
     wide = group.pivot(index=[*CASE, "seed"], columns="contestant", values=FIGURES)
     loss = (1 - wide["goodput"] / wide["oracle"]).groupby("seed").mean()
     found = []
     for name in group["contestant"].unique():
-        over_tuned = wide["goodput", name] / wide["goodput", TUNED_OLLA] - 1
+        over_tuned = wide["goodput", name] / wide["goodput", rival] - 1
         outage = wide["outage", name] / target
-        ratio = loss[BEST_SHIPPED].mean() / loss[name].mean()
+        ratio = loss[baseline].mean() / loss[name].mean()
         # The delta method: a ratio of means varies as these residuals do.
-        residuals = (loss[BEST_SHIPPED] - ratio * loss[name]) / loss[name].mean()
+        residuals = (loss[baseline] - ratio * loss[name]) / loss[name].mean()
         found.append(
             Standing(
                 suite,

@@ -58,7 +58,8 @@ def outcome_likelihood(chance: Lanes, count: float, lost: float) -> Lanes:
 
 
 @inlined
-def report_likelihood(tuning: Row, low_db: float, high_db: float, deviation_db: float) -> Lanes:
+def report_likelihood(tuning: Row, low_db: float, high_db: float) -> Lanes:
+    deviation_db = max(tuning.report_db, 0.4 * tuning.bin_db)
     low_db, high_db = min(low_db, tuning.highest_db), max(high_db, tuning.lowest_db)
     z = most(most(low_db - tuning.snr_db, tuning.snr_db - high_db), 0) * (1 / deviation_db)
     return exp(-0.5 * z * z)

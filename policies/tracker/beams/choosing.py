@@ -13,6 +13,7 @@ from linkpilot.policies.jit import inlined, vector_kernel
 from linkpilot.policies.tracker.bank import mean_snr_db
 from linkpilot.policies.tracker.beams.belief import ack_chance
 from linkpilot.policies.tracker.beams.learning import curve_db, is_dark
+from linkpilot.policies.tracker.beams.reports import close_report
 from linkpilot.policies.tracker.beams.serving import seat_bank, serve
 from linkpilot.policies.tracker.beams.state import (
     BeamLink,
@@ -24,7 +25,7 @@ from linkpilot.policies.tracker.beams.state import (
 from linkpilot.policies.tracker.choosing import advise
 from linkpilot.policies.tracker.clock import slot_s, uses_per_advice
 from linkpilot.policies.tracker.lanes import Lanes, Row, if_positive, least, most, total
-from linkpilot.policies.tracker.price import guard_db, outage_price
+from linkpilot.policies.tracker.price import outage_price
 from linkpilot.policies.tracker.state import threshold_db
 
 _GAIN_LEFT_BY_A_PROBE = 0.5  # for the rest of a schedule, which hears no outcome
@@ -45,11 +46,12 @@ def advise_beams(
     search, tuning, serving = link.search, link.tuning, link.serving
     held = max(float(hold), uses_per_advice(serving.own))
     price = tuning.price_share * outage_price(serving.own, serving.tuning, held)
-    margin_db = guard_db(serving.own, serving.tuning, held)
+    if search.reported:
+        close_report(link)
     serving_worth = _serve_the_best(link, blocked, price)
     step_s = max(held * slot_s(serving.own), 1e-6)
     starved = 1 - total(beam_at(link, search.serving).belief * tuning.usable)
-    eagerness = tuning.eagerness * (1 + tuning.search_eagerness * starved) / (1 + margin_db)
+    eagerness = tuning.eagerness * (1 + tuning.search_eagerness * starved**2)
     stakes = Stakes(price, serving_worth, eagerness / step_s)
 
     advise(serving, choice, arms, hold, now_s)

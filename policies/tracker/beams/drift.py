@@ -21,6 +21,7 @@ _FIRST_DEVIATION_DB = 7.0
 _FIRST_BEST_BELOW_TOP_DB = 8.0
 _SETTLING_S = 0.1  # the bank's weights and bias are averaged over this long
 _MOST_STRAYS = 0.5
+_FORGOTTEN = 1e-4
 
 
 @inlined
@@ -28,8 +29,9 @@ def start_search(link: BeamLink, now_s: float) -> None:
     """The link's rows must be zero, but for the one-beam tracker's."""
     search, tuning = link.search, link.tuning
     search.aged_s, search.usual_weight = now_s, link.serving.own.weight
-    search.step_scale = search.leap_scale = search.return_scale = 1
+    search.step_scale = search.leap_scale = search.return_scale = search.revisit_scale = 1
     search.best_db = tuning.highest_db - _FIRST_BEST_BELOW_TOP_DB
+    search.report_number = 2  # no beam was in this report, or in the one before
     search.level_db = search.peak_db = tuning.lowest_db
     lit = min((1 + tuning.strays) / len(link.beams), 1.0)
     anything = bump(tuning, search.best_db, _FIRST_DEVIATION_DB)
@@ -85,9 +87,14 @@ def has_lost_path(link: BeamLink) -> bool:
 @inlined
 def _wander(link: BeamLink, elapsed_s: float) -> None:
     search, tuning, beams = link.search, link.tuning, link.beams
+    kept = 1 - _share(tuning.habit_hz * search.step_scale, elapsed_s)
     variance_bins = tuning.blur_hz * elapsed_s / tuning.bin_db**2
     for index in range(len(beams)):
         blur(beams[index], variance_bins)
+        beams[index].habit *= kept * (beams[index].habit > _FORGOTTEN)
+    if search.silence == 0:
+        serving = beams[search.serving]
+        serving.habit += _share(tuning.habit_gain_hz, elapsed_s) * (1 - serving.habit)
     if not has_lost_path(link):
         for index in range(len(beams)):
             beams[index].trail = index == search.serving
@@ -117,25 +124,30 @@ def _refill(link: BeamLink, elapsed_s: float) -> None:
     search, tuning, own = link.search, link.tuning, link.serving.own
     serving = beam_at(link, search.serving)
     afresh = _drawn_afresh(link)
+    fallen = bump(tuning, search.level_db - tuning.fall_below_db, tuning.fall_db)
     fall, trust = tuning.fall_hz * elapsed_s, tuning.trust_hz * elapsed_s
-    tracked = bump(tuning, mean_snr_db(own), math.sqrt(total(own.weight * own.ll)))
-    served = (serving.belief + fall * afresh + trust * tracked) * (1 / (1 + fall + trust))
+    doubt_db = math.sqrt(total(own.weight * own.ll) + tuning.tracked_db**2)
+    tracked = bump(tuning, mean_snr_db(own), doubt_db)
+    served = (serving.belief + fall * fallen + trust * tracked) * (1 / (1 + fall + trust))
 
     restless = elapsed_s * (1 + ((search.peak_db - search.level_db) / tuning.fading_db) ** 2)
-    step = (
-        restless * tuning.step_hz * search.step_scale / max(link.neighbours[search.serving, 0], 1)
-    )
+    step = restless * tuning.step_hz * search.step_scale
     leap_hz = tuning.leap_hz + tuning.leap_share * tuning.step_hz
     leap = restless * leap_hz * search.leap_scale / len(link.beams)
     comeback = elapsed_s * tuning.return_hz * search.return_scale * has_lost_path(link)
-    forget = elapsed_s * tuning.forget_hz
+    forget, revisit = (
+        elapsed_s * tuning.forget_hz,
+        elapsed_s * tuning.revisit_hz * search.revisit_scale,
+    )
     moved = bump(tuning, search.peak_db - tuning.moved_below_db, tuning.moved_db)
-    returned = bump(tuning, search.best_db - tuning.moved_below_db, tuning.moved_db)
+    returned = bump(tuning, search.best_db - tuning.returned_below_db, tuning.returned_db)
+    familiar = bump(tuning, search.best_db - tuning.familiar_below_db, tuning.familiar_db)
     anywhere = forget * afresh + leap * moved
     for index in range(len(link.beams)):
         beam = beam_at(link, index)
-        near, back = step * beam.is_neighbour, comeback * beam.trail
-        added = anywhere + near * moved + back * returned
-        beam.belief = (beam.belief + added) * (1 / (1 + forget + leap + near + back))
+        near, back = step * beam.nearness, comeback * beam.trail
+        again = revisit * beam.habit
+        added = anywhere + near * moved + back * returned + again * familiar
+        beam.belief = (beam.belief + added) * (1 / (1 + forget + leap + near + back + again))
         beam.rest_s = min(beam.rest_s + elapsed_s, tuning.longest_rest_s)
     serving.belief, serving.rest_s = served, 0

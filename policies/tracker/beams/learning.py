@@ -1,4 +1,4 @@
-"""How a link with many beams learns from an outcome or a report."""
+"""How a link with many beams learns from an outcome."""
 
 import math
 
@@ -7,21 +7,21 @@ from linkpilot.policies.tracker.beams.belief import (
     ack_chance,
     conditioned,
     outcome_likelihood,
-    report_likelihood,
 )
 from linkpilot.policies.tracker.beams.drift import has_lost_path
 from linkpilot.policies.tracker.beams.state import BeamLink, beam_at
 from linkpilot.policies.tracker.clock import time_of_outcome, uses_per_advice
 from linkpilot.policies.tracker.floor import likely_floor
 from linkpilot.policies.tracker.lanes import Lanes, Row, if_positive, total
-from linkpilot.policies.tracker.learning import learn_outcome, learn_report
+from linkpilot.policies.tracker.learning import learn_outcome
 from linkpilot.policies.tracker.price import charge
 from linkpilot.policies.tracker.state import threshold_db
 
 _NOT_ADVISED = -2  # an arm that the link's clock cannot be waiting for
 _SCALE_RANGE = (0.05, 12.0)
 _ON_THE_TRAIL = 0.05
-_REPAID_WITHIN_LOSSES = 40.0
+_FAMILIAR = 0.1
+_REPAID_WITHIN_LOSSES = 40.0  # allowed ones: far fewer than the promise is made over
 _SWEEPS_TO_DARK = 2
 _LEAST_SILENCE = 32
 _MOST_TRIED = 65_535
@@ -41,7 +41,8 @@ def learn_beam_outcome(link: BeamLink, outcome: Row, now_s: float) -> None:
     floor = tuning.stray_loss + (1 - tuning.stray_loss) * likely_floor(serving.own, serving.tuning)
     chance = (1 - floor) * ack_chance(tuning, threshold_db(serving, rung), curve_db(link))
     worth = sent / (1 + tuning.count_sharing * (sent - 1))
-    _condition(link, index, outcome_likelihood(chance, worth, lost), now_s - outcome.time_s)
+    likelihood = outcome_likelihood(chance, worth, lost)
+    condition_beam(link, index, likelihood, now_s - outcome.time_s, tuning.adaptation)
     beam = link.beams[index]
     beam.tried = min(beam.tried * (beam.tried_rate == rate) + count, _MOST_TRIED)
     beam.tried_rate = rate
@@ -91,22 +92,10 @@ def _charge_for_search(link: BeamLink, sent: float, delivered: float, held: floa
         charge(serving.own, serving.tuning, serving.own.usual_rate, sent, instalment, held)
 
 
-@vector_kernel
-def learn_beam_report(link: BeamLink, measurement: Row, now_s: float) -> None:
-    search, tuning = link.search, link.tuning
-    low_db, high_db = measurement.low_db - search.bias_db, measurement.high_db - search.bias_db
-    deviation_db = max(tuning.report_db, 0.5 * tuning.bin_db)
-    likelihood = report_likelihood(tuning, low_db, high_db, deviation_db)
-    late_s = now_s - measurement.time_s
-    _condition(link, measurement.beam, likelihood, late_s)
-    beam = link.beams[measurement.beam]
-    beam.rest_s = min(beam.rest_s, late_s)
-    if measurement.beam == search.serving:
-        learn_report(link.serving.own, link.serving.tuning, measurement, now_s)
-
-
 @inlined
-def _condition(link: BeamLink, index: int, likelihood: Lanes, late_s: float) -> None:
+def condition_beam(
+    link: BeamLink, index: int, likelihood: Lanes, late_s: float, adaptation: float
+) -> None:
     search, tuning, beam = link.search, link.tuning, beam_at(link, index)
     before = beam.belief
     beam.belief = conditioned(before, likelihood, 1 / (1 + (late_s / _STALE_S) ** 4))
@@ -114,11 +103,13 @@ def _condition(link: BeamLink, index: int, likelihood: Lanes, late_s: float) -> 
         return
     # Scale the rate that made this beam promising, until it is better as often as expected.
     surprise = total(if_positive(tuning.snr_db - search.level_db, beam.belief - before, 0))
-    factor = math.exp(tuning.adaptation * surprise)
+    factor = math.exp(adaptation * surprise)
     if has_lost_path(link) and beam.trail > _ON_THE_TRAIL:
         search.return_scale = _bounded(search.return_scale * factor)
-    elif beam.is_neighbour:
+    elif beam.nearness > 0:
         search.step_scale = _bounded(search.step_scale * factor)
+    elif beam.habit > _FAMILIAR:
+        search.revisit_scale = _bounded(search.revisit_scale * factor)
     else:
         search.leap_scale = _bounded(search.leap_scale * factor)
 

@@ -1,5 +1,6 @@
 """The tracker for many beams: loops over rows around `learning` and `choosing`."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +19,8 @@ from linkpilot.policies.jit import kernel
 from linkpilot.policies.tracker.beams.choosing import advise_beams
 from linkpilot.policies.tracker.beams.drift import age_beams, start_search
 from linkpilot.policies.tracker.beams.explaining import explain_beams
-from linkpilot.policies.tracker.beams.learning import learn_beam_outcome, learn_beam_report
+from linkpilot.policies.tracker.beams.learning import learn_beam_outcome
+from linkpilot.policies.tracker.beams.reports import learn_beam_report
 from linkpilot.policies.tracker.beams.serving import heed_blocked
 from linkpilot.policies.tracker.beams.state import (
     BEAM,
@@ -38,11 +40,11 @@ _DECISIONS_SAMPLED = 200
 class BeamTracker(Policy[BeamState]):
     """Draws no random numbers."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, constants: Mapping[str, float] = FITTED) -> None:
         super().__init__(problem)
         self.one_beam = Tracker(replace(problem, beams=1))
         ladder = self.one_beam.ladder
-        beam_tuning = build_beam_tuning(problem, ladder, FITTED)
+        beam_tuning = build_beam_tuning(problem, ladder, constants)
         self.shared = Shared(self.one_beam.tuning, ladder, beam_tuning, build_neighbours(problem))
 
     def new_state(self, links: int) -> BeamState:

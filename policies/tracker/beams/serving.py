@@ -4,6 +4,7 @@ import numpy as np
 
 from linkpilot.policies.interface import Blocked, is_allowed
 from linkpilot.policies.jit import inlined, vector_kernel
+from linkpilot.policies.tracker.bank import mean_snr_db
 from linkpilot.policies.tracker.beams.belief import mean_and_variance
 from linkpilot.policies.tracker.beams.state import BeamLink, allows_on, beam_at, neighbours_of
 
@@ -33,20 +34,52 @@ def heed_blocked(link: BeamLink, blocked: Blocked) -> None:
 
 @vector_kernel
 def serve(link: BeamLink, blocked: Blocked, beam: int) -> None:
-    search, slot, rates = link.search, link.serving.slot, len(link.serving.ladder)
-    for neighbour in neighbours_of(link, search.serving):
-        link.beams[neighbour].is_neighbour = False
-    for neighbour in neighbours_of(link, beam):
-        link.beams[neighbour].is_neighbour = True
+    search, left = link.search, link.search.serving
+    is_step = link.beams[beam].nearness > 0
+    _mark_neighbours(link, left, beam)
+    _copy_blocked_rates(link, blocked, beam)
+    if beam == left:
+        return
+    search.serving, search.reports_since_switch = beam, 0
+    search.switches += 1
+    if not (is_step and _hand_over(link, left)):
+        seat_bank(link)
+
+
+@inlined
+def _mark_neighbours(link: BeamLink, left: int, beam: int) -> None:
+    """A user is more likely to go on than to turn back."""
+    for neighbour in neighbours_of(link, left):
+        link.beams[neighbour].nearness = 0
+    around = neighbours_of(link, beam)
+    for neighbour in around:
+        link.beams[neighbour].nearness = 1 / len(around)
+    link.beams[left].nearness *= link.tuning.turning
+
+
+@inlined
+def _copy_blocked_rates(link: BeamLink, blocked: Blocked, beam: int) -> None:
+    slot, rates = link.serving.slot, len(link.serving.ladder)
     mask = link.serving.blocked[slot]
-    mask[:] = 0
+    for word in range(len(mask)):
+        mask[word] = 0
     for rate in range(rates):
         if not is_allowed(blocked, slot, beam * rates + rate):
             mask[rate >> 6] |= np.uint64(1) << np.uint64(rate & 63)
-    if beam != search.serving:
-        search.serving = beam
-        search.switches += 1
-        seat_bank(link)
+
+
+@inlined
+def _hand_over(link: BeamLink, left: int) -> bool:
+    """A neighbour near the bank's level holds the same path, so the bank only needs a nudge."""
+    tuning, own = link.tuning, link.serving.own
+    mean_db, variance = mean_and_variance(tuning, beam_at(link, link.search.serving).belief)
+    left_db, _ = mean_and_variance(tuning, beam_at(link, left).belief)
+    tracked_db = mean_snr_db(own)
+    if max(abs(mean_db - tracked_db), abs(left_db - tracked_db)) > tuning.same_path_db:
+        return False
+    own.level += tuning.handover_share * (mean_db - tracked_db)
+    own.ll += tuning.handover_variance * variance
+    return True
 
 
 @inlined

@@ -15,10 +15,12 @@ BEAM = np.dtype(
         ("rest_s", np.float32),  # since it was last tried or measured
         ("gain", np.float32),  # expected, over the serving beam, if its SNR were known
         ("trail", np.float32),  # the chance that the link's best path now lies in it
+        ("habit", np.float32),  # 0 to 1: how much it has served of late
+        ("nearness", np.float32),  # the chance that the serving path's next step is to it
         ("top_rate", np.float32),  # among its allowed arms; 0 if it has none
         ("tried", np.uint16),  # outcomes in a row at `tried_rate`
         ("tried_rate", np.uint16),
-        ("is_neighbour", np.bool_),  # of the serving beam
+        ("report_number", np.uint8),  # of the last that held it
     ],
     align=True,
 )
@@ -36,11 +38,18 @@ SEARCH = np.dtype(
         ("step_scale", np.float32),  # how this link's user differs from the fitted rates
         ("leap_scale", np.float32),
         ("return_scale", np.float32),
+        ("revisit_scale", np.float32),
         ("goodput", np.float32),  # expected of the serving beam
         ("search_losses", np.float32),  # not yet charged
         ("silence", np.float32),  # decisions lost since the last ACK
         ("switches", np.float32),
-        ("serving", np.int32),
+        ("ranked", np.float32),  # the belief that reports hold the strongest beams
+        ("weakest_db", np.float32),  # in the report that is coming in
+        ("reported", np.int16),  # beams in it
+        ("reported_again", np.int16),  # those that were in the one before
+        ("serving", np.int16),
+        ("report_number", np.uint8),
+        ("reports_since_switch", np.uint8),
     ],
     align=True,
 )

@@ -8,7 +8,7 @@ from scipy.special import expit
 from linkpilot.policies.interface import Floats, Ints, Problem, Records
 from linkpilot.policies.tracker.lanes import LANES, LANES_FIELD
 
-# Fitted by benchmarks/fit_beams.py. Rates are per second, before a link scales them to its user.
+# Fitted by benchmarks/fit_beams. Rates are per second, before a link scales them to its user.
 FITTED = {
     "curve_db": 0.6,  # scale of the logistic curve that beliefs expect ACKs to follow
     "curve_fading": 0.3,  # added to it for each dB of the serving beam's fading
@@ -21,6 +21,13 @@ FITTED = {
     "stray_below_db": 9.0,  # the best level
     "stray_db": 4.0,  # deviation
     "fall_hz": 2.0,  # the serving beam is blocked
+    "fall_below_db": 18.0,
+    "fall_db": 8.0,  # deviation
+    "revisit_hz": 0.5,  # a path comes back to a beam that has served
+    "familiar_below_db": 4.0,
+    "familiar_db": 4.0,
+    "habit_gain_hz": 10.0,  # serving makes a beam familiar
+    "habit_hz": 0.3,  # and that is forgotten
     "trust_hz": 30.0,  # its belief is replaced by the one-beam tracker's
     "step_hz": 0.7,  # the serving path moves to a neighbour
     "leap_hz": 0.1,  # or to any beam
@@ -35,6 +42,15 @@ FITTED = {
     "spread_hz": 2.0,  # and meanwhile moves to a neighbour
     "scatter_hz": 0.1,  # or to any beam
     "adaptation": 0.3,  # how fast a link scales these rates to what it finds
+    "report_adaptation": 0.05,  # the same for reports, which choose what they show
+    "ranking_trust": 8.0,  # odds that a beam left out of a report of the strongest is weaker
+    "turning": 0.4,  # how likely the beam just left is to be next, beside other neighbours
+    "returned_db": 2.0,  # deviation of a lost path's level when it is back
+    "returned_below_db": 1.0,
+    "tracked_db": 0.7,  # added to the deviation of the one-beam tracker's level
+    "same_path_db": 3.0,  # a neighbour this near the tracked level keeps the bank
+    "handover_share": 0.6,  # of the difference, that the bank's level then moves by
+    "handover_variance": 0.4,  # share of the belief's variance that is then added to it
     "eagerness": 0.5,  # share of a beam's rest over which news of it is expected to pay
     "longest_rest_s": 0.3,
     "search_eagerness": 3.0,  # multiplies the eagerness of a link that is getting nothing through

@@ -18,9 +18,11 @@ from linkpilot.sim_client.logs.log import read_log
 
 Pairs = Sequence[tuple[int, int]]
 
+FITTED_ON = ("beam_uav_alt6m",)  # so the arena leaves it out
+STRONGEST = 64
+
 _UNHEARD_DB = -10.0
 _ADDED_FADING = Fading(20, k_factor=30)
-_STRONGEST = 64
 
 
 class Beams(Protocol):
@@ -91,13 +93,10 @@ class LoggedBeams:
     def count(self) -> int:
         return int(self.levels_db.shape[1])
 
-    def with_cuts(self, name: str) -> dict[str, "LoggedBeams"]:
-        """The log, and if it has very many beams, also its strongest with no neighbours."""
-        if self.count <= _STRONGEST:
-            return {name: self}
-        kept = np.sort(np.argsort(self.levels_db.mean(axis=0))[-_STRONGEST:])
-        cut = LoggedBeams(self.time_s, self.levels_db[:, kept], declared=False)
-        return {name: self, f"{name}-{_STRONGEST}": cut}
+    def strongest(self) -> "LoggedBeams":
+        """The beams that are best on average, which no longer lie in a row."""
+        kept = np.sort(np.argsort(self.levels_db.mean(axis=0))[-STRONGEST:])
+        return LoggedBeams(self.time_s, self.levels_db[:, kept], declared=False)
 
     def snr_db(self, slots: int, rng: Generator) -> Floats:
         length_s = self.time_s[-1]
