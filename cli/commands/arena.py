@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 if TYPE_CHECKING:
     from linkpilot.sim_client.arena.standings import Standing
 
-_HEADERS = ("", "loss", "ratio", "over tuned OLLA", "worst case", "outage / target")
 _LEGEND = (
     "Loss is the share of the oracle's goodput that was not delivered, ± a 95% interval.",
-    "Ratio is the best shipped rule's loss over this one's. Outage is the worst case's.",
+    "Ratio is the loss of the first peer over this one's. Outage is the worst case's.",
     "The peers are rules written from their descriptions, with settings chosen in hindsight.",
 )
 
@@ -23,6 +22,9 @@ def register(app: typer.Typer) -> None:
 
 
 def arena(
+    suite: Annotated[
+        Literal["cellular", "beams", "wifi"], typer.Option(help="Which links to play.")
+    ] = "cellular",
     traces: Annotated[
         Path | None,
         typer.Option(exists=True, file_okay=False, help="Also play this folder's CSV logs."),
@@ -31,7 +33,8 @@ def arena(
         list[str] | None, typer.Option(help="May be repeated.  [default: tracker]")
     ] = None,
     max_outage: Annotated[
-        list[float] | None, typer.Option(help="May be repeated.  [default: 0.1 and 0.01]")
+        list[float] | None,
+        typer.Option(help="May be repeated.  [default: 0.1, and for cellular 0.01]"),
     ] = None,
     traffic: Annotated[
         list[str] | None,
@@ -49,38 +52,43 @@ def arena(
         bool, typer.Option("--json", help="Print the standings and every run as JSON.")
     ] = False,
 ) -> None:
-    """Score policies against OLLA and other rules, with and without SNR reports."""
+    """Score policies against OLLA, beam sweeps, Minstrel and other rules."""
     from linkpilot.cli.output import print_json, progress
     from linkpilot.service import Engine
     from linkpilot.sim_client.arena import cellular
     from linkpilot.sim_client.arena.plot import plot_standings
     from linkpilot.sim_client.arena.standings import standings
+    from linkpilot.sim_client.arena.suites import SUITES
 
-    measured, left_out = cellular.measured_channels(traces) if traces else ([], {})
+    chosen = SUITES[suite]
+    if traffic and not chosen.has_traffic:
+        raise typer.BadParameter(f"links of the {suite} suite always send", param_hint="--traffic")
+    measured, left_out = chosen.measured_channels(traces) if traces else ([], {})
     contest = cellular.Contest(
-        channels=[*cellular.synthetic_channels(), *measured],
+        channels=[*chosen.synthetic_channels(), *measured],
         policies=list(dict.fromkeys(policy or cellular.Contest.policies)),
-        targets=list(dict.fromkeys(max_outage or cellular.Contest.targets)),
+        targets=list(dict.fromkeys(max_outage or chosen.targets)),
         traffic=list(dict.fromkeys(traffic or cellular.Contest.traffic)),
         seeds=range(seeds),
         bandits=bandits,
     )
     with progress("Playing", contest.case_count) as advance:
-        results = cellular.run_contest(Engine(), contest, advance)
-    table = standings(results)
+        results = chosen.run(Engine(), contest, advance)
+    table = standings(results, chosen.baseline, chosen.rival)
     if as_json:
         print_json({"standings": table, "runs": results.to_dict("records"), "left_out": left_out})
     else:
-        _print_standings(table)
+        _print_standings(table, chosen.rival)
         for line in (*_LEGEND, *(f"Left out {name}: {why}" for name, why in left_out.items())):
             print(line)
     if plot:
         plot_standings(table, contest.policies, plot)
 
 
-def _print_standings(table: Sequence["Standing"]) -> None:
+def _print_standings(table: Sequence["Standing"], rival: str) -> None:
     from linkpilot.cli.output import print_table
 
+    headers = ("", "loss", "ratio", f"over {rival}", "worst case", "outage / target")
     for title, group in groupby(table, lambda each: each.title):
         rows = [
             (
@@ -93,4 +101,4 @@ def _print_standings(table: Sequence["Standing"]) -> None:
             )
             for each in group
         ]
-        print_table(_HEADERS, rows, title=title)
+        print_table(headers, rows, title=title)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -20,13 +20,15 @@ from linkpilot.sim_client.arena.cases import TRAFFIC, Case, build_case
 from linkpilot.sim_client.arena.entrant import play_pilot
 from linkpilot.sim_client.arena.peers import Referee, peer_results
 from linkpilot.sim_client.arena.standings import CASE, FIGURES, GROUP
-from linkpilot.sim_client.arena.traces import FITTED_ON, TraceChannel
+from linkpilot.sim_client.arena.traces import FITTED_ON, TraceChannel, read_folder
 from linkpilot.sim_client.channels.snr import SNR_CHANNELS, Effect, sample
 from linkpilot.sim_client.radio import SHALLOW_DB, STEEP_DB, Radio
 
 PRESET = "nr-table2"
 _REPORT_PERIOD_SLOTS = 20
 _BATCH_LINKS = 160
+
+AnyChannel = TypeVar("AnyChannel")
 
 
 class Channel(NamedTuple):
@@ -36,8 +38,8 @@ class Channel(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Contest:
-    channels: Sequence[Channel]
+class Contest(Generic[AnyChannel]):
+    channels: Sequence[AnyChannel]
     policies: Sequence[str] = ("tracker",)
     targets: Sequence[float] = (0.1, 0.01)
     traffic: Sequence[str] = ("every-slot",)
@@ -66,18 +68,8 @@ def synthetic_channels() -> list[Channel]:
 
 def measured_channels(folder: Path) -> tuple[list[Channel], dict[str, str]]:
     """The folder's logs of SNR or CQI, and for each other CSV file why it was left out."""
-    channels, left_out = [], {}
-    for path in sorted(each for each in folder.iterdir() if each.suffix.lower() == ".csv"):
-        if path.stem in FITTED_ON:
-            left_out[path.name] = "the tracker was fitted on it"
-            continue
-        try:
-            channels.append(Channel("measured", path.stem, TraceChannel.read(path).snr_db))
-        except InvalidError as error:
-            left_out[path.name] = str(error)
-    if not channels:
-        raise InvalidError(f"{folder} holds no CSV log of SNR or CQI that the arena can use")
-    return channels, left_out
+    logs, left_out = read_folder(folder, TraceChannel.read, FITTED_ON, "SNR or CQI")
+    return [Channel("measured", name, log.snr_db) for name, log in logs.items()], left_out
 
 
 def draw_case(channel: Channel, reports: bool, traffic_name: str, seed: int) -> Case:
@@ -94,7 +86,7 @@ def draw_case(channel: Channel, reports: bool, traffic_name: str, seed: int) -> 
 
 
 def run_contest(
-    pilot: Pilot, contest: Contest, advance: Callable[[float], None] = lambda cases: None
+    pilot: Pilot, contest: Contest[Channel], advance: Callable[[float], None] = lambda cases: None
 ) -> pd.DataFrame:
     """One row per case and contestant, with its goodput, its outage and the oracle's goodput."""
     rows = []
@@ -116,7 +108,7 @@ def run_contest(
     return pd.DataFrame(rows, columns=[*GROUP, *CASE, "seed", "contestant", *FIGURES])
 
 
-def _batches(contest: Contest) -> list[Sequence[int]]:
+def _batches(contest: Contest[Channel]) -> list[Sequence[int]]:
     """Seeds, a few at a time, so that memory does not grow with their number."""
     size = max(_BATCH_LINKS // (2 * len(contest.channels)), 1)
     return [contest.seeds[first : first + size] for first in range(0, len(contest.seeds), size)]

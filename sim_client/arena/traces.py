@@ -1,11 +1,14 @@
 """Measured logs as channels."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from numpy.random import Generator
 
+from linkpilot.api import InvalidError
 from linkpilot.api.columns import Floats
 from linkpilot.sim_client.channels.snr import SLOT_S, Fading, sample
 from linkpilot.sim_client.logs.traces import SnrTrace, read_snr_trace
@@ -30,6 +33,26 @@ _SLOW_LOG_S = 0.5  # rows this far apart show no fading
 _SPEED_UP = 20
 _ADDED_FADING = Fading(20, k_factor=4)
 _MEDIAN_RANGE_DB = (5.0, 20.0)  # beyond it, one end of the ladder would always be right
+
+AnyLog = TypeVar("AnyLog")
+
+
+def read_folder(
+    folder: Path, read: Callable[[Path], AnyLog], fitted_on: Collection[str], signal: str
+) -> tuple[dict[str, AnyLog], dict[str, str]]:
+    """The logs that `read` accepts, and for each other CSV file why it was left out."""
+    logs, left_out = {}, {}
+    for path in sorted(each for each in folder.iterdir() if each.suffix.lower() == ".csv"):
+        if path.stem in fitted_on:
+            left_out[path.name] = "the tracker was fitted on it"
+            continue
+        try:
+            logs[path.stem] = read(path)
+        except InvalidError as error:
+            left_out[path.name] = str(error)
+    if not logs:
+        raise InvalidError(f"{folder} holds no CSV log of {signal} that the arena can use")
+    return logs, left_out
 
 
 @dataclass(frozen=True)

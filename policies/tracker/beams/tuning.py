@@ -10,57 +10,57 @@ from linkpilot.policies.tracker.lanes import LANES, LANES_FIELD
 
 # Fitted by benchmarks/fit_beams. Rates are per second, before a link scales them to its user.
 FITTED = {
-    "curve_db": 0.6,  # scale of the logistic curve that beliefs expect ACKs to follow
-    "curve_fading": 0.3,  # added to it for each dB of the serving beam's fading
-    "report_db": 1.3,  # deviation of a report from a beam's level
-    "stray_loss": 0.01,  # that no SNR explains
-    "count_sharing": 0.1,  # correlation between the transmissions of one row
-    "blur_hz": 20.0,  # dB² that a beam's level wanders
-    "forget_hz": 1.5,  # a resting beam is drawn afresh
-    "strays": 2.0,  # beams that are then expected to hold a reflection
-    "stray_below_db": 9.0,  # the best level
-    "stray_db": 4.0,  # deviation
-    "fall_hz": 2.0,  # the serving beam is blocked
-    "fall_below_db": 18.0,
-    "fall_db": 8.0,  # deviation
-    "revisit_hz": 0.5,  # a path comes back to a beam that has served
-    "familiar_below_db": 4.0,
-    "familiar_db": 4.0,
-    "habit_gain_hz": 10.0,  # serving makes a beam familiar
-    "habit_hz": 0.3,  # and that is forgotten
-    "trust_hz": 30.0,  # its belief is replaced by the one-beam tracker's
-    "step_hz": 0.7,  # the serving path moves to a neighbour
-    "leap_hz": 0.1,  # or to any beam
-    "fading_db": 2.0,  # a serving beam this far below its peak makes both twice as likely
-    "moved_db": 2.0,  # deviation of a path's level on its next beam
-    "moved_below_db": 1.0,  # and how far below its peak that level is expected
-    "peak_hz": 1.0,  # the serving path's peak is forgotten
-    "peak_reach_db": 6.0,  # the most that it can be above the level
-    "best_hz": 0.4,  # the best level is forgotten
-    "lost_db": 4.0,  # a link this far below its best level has lost that path
-    "return_hz": 2.5,  # a lost path clears
-    "spread_hz": 2.0,  # and meanwhile moves to a neighbour
-    "scatter_hz": 0.1,  # or to any beam
-    "adaptation": 0.3,  # how fast a link scales these rates to what it finds
-    "report_adaptation": 0.05,  # the same for reports, which choose what they show
-    "ranking_trust": 8.0,  # odds that a beam left out of a report of the strongest is weaker
-    "turning": 0.4,  # how likely the beam just left is to be next, beside other neighbours
-    "returned_db": 2.0,  # deviation of a lost path's level when it is back
-    "returned_below_db": 1.0,
-    "tracked_db": 0.7,  # added to the deviation of the one-beam tracker's level
-    "same_path_db": 3.0,  # a neighbour this near the tracked level keeps the bank
-    "handover_share": 0.6,  # of the difference, that the bank's level then moves by
-    "handover_variance": 0.4,  # share of the belief's variance that is then added to it
-    "eagerness": 0.5,  # share of a beam's rest over which news of it is expected to pay
-    "longest_rest_s": 0.3,
-    "search_eagerness": 3.0,  # multiplies the eagerness of a link that is getting nothing through
-    "hush": 0.2,  # share of a beam's rest that a probe of its neighbour undoes
-    "ambition": 0.3,  # a probe aims this share of the way to the expected improvement
-    "price_share": 1.0,  # of the price of an outage, that choices of beam heed
-    "loyalty": 0.02,  # a beam must be worth this much more to take over
-    "seat_variance": 0.7,  # share of a belief's variance that the one-beam tracker starts from
-    "seat_below_db": 0.3,
-    "fallen_db": 5.0,  # a belief this far below the one-beam tracker's overrules it
+    "curve_db": 0.48,  # scale of the logistic curve that beliefs expect ACKs to follow
+    "curve_fading": 0.25,  # added to it for each dB of the serving beam's fading
+    "report_db": 1.94,  # deviation of a report from a beam's level
+    "stray_loss": 0.00752,  # that no SNR explains
+    "count_sharing": 0.0634,  # correlation between the transmissions of one row
+    "blur_hz": 16.7,  # dB² that a beam's level wanders
+    "forget_hz": 1.52,  # a resting beam is drawn afresh
+    "strays": 2.04,  # beams that are then expected to hold a reflection
+    "stray_below_db": 17.7,  # the best level
+    "stray_db": 6.06,  # deviation
+    "fall_hz": 1.37,  # the serving beam is blocked
+    "fall_below_db": 17.5,
+    "fall_db": 5.16,  # deviation
+    "revisit_hz": 0.208,  # a path comes back to a beam that has served
+    "familiar_below_db": 3.67,
+    "familiar_db": 2.0,
+    "habit_gain_hz": 12.7,  # serving makes a beam familiar
+    "habit_hz": 0.109,  # and that is forgotten
+    "trust_hz": 44.1,  # its belief is replaced by the one-beam tracker's
+    "step_hz": 0.76,  # the serving path moves to a neighbour
+    "leap_hz": 0.148,  # or to any beam
+    "fading_db": 1.47,  # a serving beam this far below its peak makes both twice as likely
+    "moved_db": 1.68,  # deviation of a path's level on its next beam
+    "moved_below_db": 2.41,  # and how far below its peak that level is expected
+    "peak_hz": 0.187,  # the serving path's peak is forgotten
+    "peak_reach_db": 6.29,  # the most that it can be above the level
+    "best_hz": 0.274,  # the best level is forgotten
+    "lost_db": 3.43,  # a link this far below its best level has lost that path
+    "return_hz": 1.76,  # a lost path clears
+    "spread_hz": 5.34,  # and meanwhile moves to a neighbour
+    "scatter_hz": 0.165,  # or to any beam
+    "adaptation": 0.538,  # how fast a link scales these rates to what it finds
+    "report_adaptation": 0.0323,  # the same for reports, which choose what they show
+    "ranking_trust": 8.62,  # odds that a beam left out of a report of the strongest is weaker
+    "turning": 1.0,  # how likely the beam just left is to be next, beside other neighbours
+    "returned_db": 0.928,  # deviation of a lost path's level when it is back
+    "returned_below_db": 0.961,
+    "tracked_db": 0.561,  # added to the deviation of the one-beam tracker's level
+    "same_path_db": 1.25,  # a neighbour this near the tracked level keeps the bank
+    "handover_share": 0.248,  # of the difference, that the bank's level then moves by
+    "handover_variance": 0.216,  # share of the belief's variance that is then added to it
+    "eagerness": 0.437,  # share of a beam's rest over which news of it is expected to pay
+    "longest_rest_s": 0.242,
+    "search_eagerness": 3.48,  # multiplies the eagerness of a link that is getting nothing through
+    "hush": 0.115,  # share of a beam's rest that a probe of its neighbour undoes
+    "ambition": 0.0897,  # a probe aims this share of the way to the expected improvement
+    "price_share": 0.678,  # of the price of an outage, that choices of beam heed
+    "loyalty": 0.034,  # a beam must be worth this much more to take over
+    "seat_variance": 0.972,  # share of a belief's variance that the one-beam tracker starts from
+    "seat_below_db": 0.417,
+    "fallen_db": 8.62,  # a belief this far below the one-beam tracker's overrules it
 }
 
 _TABLES = ("snr_db", "goodput", "usable")

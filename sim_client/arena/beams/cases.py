@@ -87,7 +87,7 @@ def build_beam_cases(
     truth = (
         case.script,
         np.ascontiguousarray(snr_db[sent], np.float32),
-        radio.thresholds_db,
+        np.asarray(radio.thresholds_db, np.float64),
         logistic_scale_db(radio.width_db) * logit(case.script.luck),
         radio.reports_db(top_db[sent], 1, rng) - top_db[sent],
     )

@@ -2,59 +2,85 @@
 
 import secrets
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from itertools import product
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from linkpilot.api import Pilot, Profile, get_preset
 from linkpilot.sim_client.arena.beams.cases import BeamCase, build_beam_cases
-from linkpilot.sim_client.arena.beams.channels import Beams, neighbours
+from linkpilot.sim_client.arena.beams.channels import (
+    BEAM_CHANNELS,
+    FITTED_ON,
+    STRONGEST,
+    Beams,
+    LoggedBeams,
+    neighbours,
+)
 from linkpilot.sim_client.arena.beams.entrant import play_pilot
 from linkpilot.sim_client.arena.beams.peers import peer_results
 from linkpilot.sim_client.arena.cases import TRAFFIC
-from linkpilot.sim_client.arena.cellular import PRESET
+from linkpilot.sim_client.arena.cellular import PRESET, Contest
 from linkpilot.sim_client.arena.standings import CASE, FIGURES, GROUP
+from linkpilot.sim_client.arena.traces import read_folder
 from linkpilot.sim_client.radio import SHALLOW_DB, STEEP_DB, Radio
 
 
-def draw_cases(name: str, beams: Beams, traffic: str, seed: int) -> dict[str, BeamCase]:
+class Channel(NamedTuple):
+    suite: str
+    name: str
+    beams: Beams
+
+
+def synthetic_channels() -> list[Channel]:
+    return [Channel("synthetic", *each) for each in BEAM_CHANNELS.items()]
+
+
+def measured_channels(folder: Path) -> tuple[list[Channel], dict[str, str]]:
+    """A log of very many beams is played a second time with only its strongest."""
+    logs, left_out = read_folder(folder, LoggedBeams.read, FITTED_ON, "beams")
+    logs |= {
+        f"{name}, {STRONGEST} strongest": log.strongest()
+        for name, log in logs.items()
+        if log.count > STRONGEST
+    }
+    return [Channel("measured", *each) for each in logs.items()], left_out
+
+
+def draw_cases(channel: Channel, traffic: str, seed: int) -> dict[str, BeamCase]:
     """Curves are steep and shallow by turns."""
-    identity = zlib.crc32(name.encode())
+    identity = zlib.crc32(channel.name.encode())
     rng = np.random.default_rng([seed, identity])
     width_db = (STEEP_DB, SHALLOW_DB)[(seed + identity) % 2]
     radio = Radio.draw(get_preset(PRESET).thresholds_db, rng, width_db)
-    snr_db = beams.snr_db(TRAFFIC[traffic].slots, rng)
+    snr_db = channel.beams.snr_db(TRAFFIC[traffic].slots, rng)
     return build_beam_cases(snr_db, radio, TRAFFIC[traffic], rng)
 
 
-def run_beam_contest(
-    pilot: Pilot,
-    suites: Mapping[str, Mapping[str, Beams]],
-    policies: Sequence[str],
-    targets: Sequence[float],
-    traffic: Sequence[str],
-    seeds: Sequence[int],
-    advance: Callable[[float], None] = lambda cases: None,
+def run_contest(
+    pilot: Pilot, contest: Contest[Channel], advance: Callable[[float], None] = lambda cases: None
 ) -> pd.DataFrame:
     """One row per case and contestant, with its goodput, its outage and the oracle's goodput."""
     rows = []
-    for suite, channels in suites.items():
-        for kind, target, (name, beams), seed in product(traffic, targets, channels.items(), seeds):
-            cases = draw_cases(name, beams, kind, seed)
-            courses = [case.course for case in cases.values()]
-            played = {
-                policy: play_pilot(pilot, _profile(beams, policy, target), courses)
-                for policy in policies
-            }
-            oracle = next(iter(cases.values())).oracle(target)
-            for index, (reporting, case) in enumerate(cases.items()):
-                results = {policy: case.score(arms[index]) for policy, arms in played.items()}
-                results |= peer_results(case, target, beams.declared)
-                key = (suite, kind, target, name, reporting, seed)
-                rows += [(*key, who, *result, oracle) for who, result in results.items()]
-            advance(1)
+    runs = list(product(contest.traffic, contest.targets, contest.channels, contest.seeds))
+    for traffic, target, channel, seed in runs:
+        cases = draw_cases(channel, traffic, seed)
+        courses = [case.course for case in cases.values()]
+        played = {
+            policy: play_pilot(pilot, _profile(channel.beams, policy, target), courses)
+            for policy in contest.policies
+        }
+        oracle = next(iter(cases.values())).oracle(target)
+        for index, (reporting, case) in enumerate(cases.items()):
+            results = {policy: case.score(arms[index]) for policy, arms in played.items()}
+            results |= peer_results(case, target, channel.beams.declared, bandits=contest.bandits)
+            suite = f"{reporting}: {channel.suite}"
+            key = (suite, traffic, target, channel.name, bool(len(case.course.reports_db)), seed)
+            rows += [(*key, who, *result, oracle) for who, result in results.items()]
+        advance(contest.case_count / len(runs))
     return pd.DataFrame(rows, columns=[*GROUP, *CASE, "seed", "contestant", *FIGURES])
 
 

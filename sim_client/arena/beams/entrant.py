@@ -31,7 +31,7 @@ def play_pilot(pilot: Pilot, profile: Profile, courses: Sequence[Course]) -> Int
                 profile.name,
                 links,
                 outcomes=Outcomes(link, arm, acks, 1 - acks, time_s=script.time_s[sent]),
-                measurements=reports.get(turn),
+                measurements=reports.get(int(turn)),
                 time_s=script.time_s[turn],
                 cell=profile.name,
                 schedule=int(next_turn - turn),

@@ -44,7 +44,9 @@ _SAMPLING: Axes = (
 )
 
 
-def peer_results(case: BeamCase, max_outage: float, declared: bool) -> dict[str, Result]:
+def peer_results(
+    case: BeamCase, max_outage: float, declared: bool, *, bandits: bool = True
+) -> dict[str, Result]:
     preset = get_preset(PRESET)
     rates, ladder = np.array(preset.rates), ladder_of(preset.rates, preset.thresholds_db)
     course, rank = case.course, partial(_rank, max_outage)
@@ -63,11 +65,12 @@ def peer_results(case: BeamCase, max_outage: float, declared: bool) -> dict[str,
 
     periodic, settings = _search(sweeps, (*_OLLA, *_PERIODIC), rank)
     recovering, _ = _search(sweeps, (*_OLLA, *_PERIODIC, *_RECOVERING), rank, settings)
-    sampled, _ = _search(thompson, (*_OLLA, *_SAMPLING), rank)
+    named = {SWEEPS: periodic}
+    if bandits:
+        named[THOMPSON], _ = _search(thompson, (*_OLLA, *_SAMPLING), rank)
     return {
-        BETTER_PEER: max(periodic, sampled, key=rank),
-        SWEEPS: periodic,
-        THOMPSON: sampled,
+        BETTER_PEER: max(named.values(), key=rank),
+        **named,
         RECOVERY: max(periodic, recovering, key=rank),
     }
 

@@ -2,17 +2,21 @@
 
 import secrets
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from itertools import product
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
 from linkpilot.api import Kind, Outcomes, Pilot, Preset, Profile, get_preset
+from linkpilot.sim_client.arena.cellular import Contest
 from linkpilot.sim_client.arena.peers import Result
 from linkpilot.sim_client.arena.standings import CASE, FIGURES, GROUP
-from linkpilot.sim_client.arena.wifi.channels import WifiChannel
+from linkpilot.sim_client.arena.traces import FITTED_ON, read_folder
+from linkpilot.sim_client.arena.wifi.channels import WIFI_CHANNELS, LoggedWifi, WifiChannel
 from linkpilot.sim_client.arena.wifi.medium import (
     FRAME_MBIT,
     TICK_S,
@@ -32,29 +36,39 @@ MINSTREL, SAMPLER = "Minstrel-HT's rule", "ns-3's sampler's rule"
 _DECAYS_HZ = (1.0, 0.1, 0.3, 3.0, 10.0)  # the first is ns-3's own
 
 
-def run_wifi_contest(
-    pilot: Pilot,
-    suites: Mapping[str, Mapping[str, WifiChannel]],
-    policies: Sequence[str],
-    targets: Sequence[float],
-    seeds: Sequence[int],
-    advance: Callable[[float], None] = lambda cases: None,
+class Channel(NamedTuple):
+    suite: str
+    name: str
+    wifi: WifiChannel
+
+
+def synthetic_channels() -> list[Channel]:
+    return [Channel("synthetic Wi-Fi", *each) for each in WIFI_CHANNELS.items()]
+
+
+def measured_channels(folder: Path) -> tuple[list[Channel], dict[str, str]]:
+    logs, left_out = read_folder(folder, LoggedWifi.read, FITTED_ON, "802.11b/g packets")
+    return [Channel("logged Wi-Fi", *each) for each in logs.items()], left_out
+
+
+def run_contest(
+    pilot: Pilot, contest: Contest[Channel], advance: Callable[[float], None] = lambda cases: None
 ) -> pd.DataFrame:
     """One row per case and contestant. The peers have no target, and are held to none."""
     rows = []
-    for suite, channels in suites.items():
-        for (name, channel), seed in product(channels.items(), seeds):
-            rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
-            medium, preset = channel.draw(rng), get_preset(channel.preset)
-            peers, oracle = peer_results(medium, preset, rng), oracle_mbps(medium)
-            for target in targets:
-                ours = {
-                    policy: score(medium, play_pilot(pilot, medium, preset, policy, target))
-                    for policy in policies
-                }
-                case = (suite, "saturated", target, name, False, seed)
-                rows += [(*case, who, *result, oracle) for who, result in (ours | peers).items()]
-                advance(1)
+    runs = list(product(contest.channels, contest.seeds))
+    for channel, seed in runs:
+        rng = np.random.default_rng([seed, zlib.crc32(channel.name.encode())])
+        medium, preset = channel.wifi.draw(rng), get_preset(channel.wifi.preset)
+        peers, oracle = peer_results(medium, preset, rng), oracle_mbps(medium)
+        for target in contest.targets:
+            ours = {
+                policy: score(medium, play_pilot(pilot, medium, preset, policy, target))
+                for policy in contest.policies
+            }
+            case = (channel.suite, "saturated", target, channel.name, False, seed)
+            rows += [(*case, who, *result, oracle) for who, result in (ours | peers).items()]
+        advance(contest.case_count / len(runs))
     return pd.DataFrame(rows, columns=[*GROUP, *CASE, "seed", "contestant", *FIGURES])
 
 

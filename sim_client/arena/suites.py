@@ -1,0 +1,54 @@
+"""The three arenas, behind one interface."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from linkpilot.api import Pilot
+from linkpilot.sim_client.arena import cellular, peers
+from linkpilot.sim_client.arena.beams import contest as beams
+from linkpilot.sim_client.arena.beams.peers import BETTER_PEER, RECOVERY
+from linkpilot.sim_client.arena.wifi import contest as wifi
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suite:
+    synthetic_channels: Callable[[], Sequence[Any]]
+    measured_channels: Callable[[Path], tuple[Sequence[Any], dict[str, str]]]
+    run: Callable[[Pilot, cellular.Contest[Any], Callable[[float], None]], pd.DataFrame]
+    targets: Sequence[float]  # by default
+    baseline: str  # the peer whose loss is divided by each contestant's
+    rival: str  # the strongest peer, tuned in hindsight
+    has_traffic: bool = True
+
+
+SUITES = {
+    "cellular": Suite(
+        synthetic_channels=cellular.synthetic_channels,
+        measured_channels=cellular.measured_channels,
+        run=cellular.run_contest,
+        targets=cellular.Contest.targets,
+        baseline=peers.BEST_SHIPPED,
+        rival=peers.TUNED_OLLA,
+    ),
+    "beams": Suite(
+        synthetic_channels=beams.synthetic_channels,
+        measured_channels=beams.measured_channels,
+        run=beams.run_contest,
+        targets=(0.1,),
+        baseline=BETTER_PEER,
+        rival=RECOVERY,
+    ),
+    "wifi": Suite(
+        synthetic_channels=wifi.synthetic_channels,
+        measured_channels=wifi.measured_channels,
+        run=wifi.run_contest,
+        targets=(0.1,),
+        baseline=wifi.BETTER_RULE,
+        rival=wifi.TUNED_SAMPLER,
+        has_traffic=False,
+    ),
+}
