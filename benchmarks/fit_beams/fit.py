@@ -1,4 +1,4 @@
-"""Fit the beam tracker's constants with CMA-ES, and write them into its tuning.py.
+"""Fit the beam tracker's constants by an evolution strategy, and write them into its tuning.py.
 
 python benchmarks/fit_beams/fit.py --traces FOLDER --seconds 600
 """
@@ -8,18 +8,19 @@ import re
 import time
 from pathlib import Path
 
-import cma
 import numpy as np
 from closed_loop import play
+from numpy.random import Generator
 from users import Trial, draw_users
 
 from linkpilot.policies.tracker.beams import tuning
 
-_USERS = 96
-_USERS_PER_GENERATION = 14
-_POPULATION = 14
+_USERS = 200
+_REPORTING_SHARES = (0.34, 0.22, 0.22, 0.22)
+_PAIRS = 128
+_SPREAD = 0.25  # of a perturbation, in logarithms
+_LARGEST_GAIN = 0.03  # one wild run must not steer a whole step
 _OUTAGE_PENALTY = 0.1  # loss that each multiple of the target beyond it counts as
-_PULL = 0.0002  # towards the start, so that constants that matter little do not wander
 _MOST = {"hush": 0.9, "stray_loss": 0.2, "count_sharing": 0.5, "turning": 1.0}
 
 
@@ -36,23 +37,23 @@ def constants_at(logarithms: np.ndarray) -> dict[str, float]:
     }
 
 
-def fit(users: list[list[Trial]], seconds: float, step: float, seed: int) -> dict[str, float]:
-    """Each generation meets a few users, with ACKs alone and with one kind of reports."""
-    rng = np.random.default_rng(seed)
-    options = {"popsize": _POPULATION, "seed": seed, "verbose": -9, "CMA_diagonal": True}
-    search = cma.CMAEvolutionStrategy(np.zeros(len(tuning.FITTED)), step, options)
-    means, end_s = [], time.process_time() + seconds
-    while time.process_time() < end_s:
-        met = [users[each] for each in rng.choice(len(users), _USERS_PER_GENERATION, False)]
-        trials = [each for user in met for each in (user[0], user[rng.integers(1, len(user))])]
-        points = search.ask()
-        costs = [
-            np.mean([cost(trial, constants_at(point)) for trial in trials]) + _PULL * point @ point
-            for point in points
-        ]
-        search.tell(points, costs)
-        means.append(search.mean.copy())
-    return constants_at(np.mean(means[-(len(means) // 4 + 1) :], axis=0))
+def fit(users: list[list[Trial]], seconds: float, pace: float, rng: Generator) -> dict[str, float]:
+    """Mirrored perturbations each play one trial, and Adam follows the gradient that they show."""
+    point = momentum = power = np.zeros(len(tuning.FITTED))
+    start_s, step = time.process_time(), 0
+    while (spent := (time.process_time() - start_s) / seconds) < 1:
+        noise, step = rng.standard_normal((_PAIRS, len(point))), step + 1
+        gains = np.empty(_PAIRS)
+        for pair, nudge in enumerate(_SPREAD * noise):
+            user = users[rng.integers(len(users))]
+            trial = user[rng.choice(len(user), p=_REPORTING_SHARES)]
+            less, more = (cost(trial, constants_at(point + sign * nudge)) for sign in (-1, 1))
+            gains[pair] = np.clip(less - more, -_LARGEST_GAIN, _LARGEST_GAIN)
+        gradient = gains @ noise / _PAIRS
+        momentum = momentum + 0.3 * (gradient - momentum)
+        power = power + max(0.02, 1 / step) * (gradient**2 - power)
+        point = point + pace * min(1, 2.1 - 2 * spent) * momentum / np.sqrt(power)
+    return constants_at(point)
 
 
 def write(constants: dict[str, float]) -> None:
@@ -67,11 +68,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--traces", type=Path, help="the folder of measured traces")
     parser.add_argument("--seconds", type=float, default=600, help="of processor time")
-    parser.add_argument("--step", type=float, default=0.3, help="first step, in logarithms")
+    parser.add_argument("--pace", type=float, default=0.1, help="of a step, in logarithms")
     parser.add_argument("--seed", type=int, default=1000, help="above those of the arena")
     options = parser.parse_args()
-    users = draw_users(_USERS, options.traces, np.random.default_rng(options.seed))
-    fitted = fit(users, options.seconds, options.step, options.seed)
+    rng = np.random.default_rng(options.seed)
+    users = draw_users(_USERS, options.traces, rng)
+    fitted = fit(users, options.seconds, options.pace, rng)
     before, after = (
         np.mean([cost(trial, constants) for user in users for trial in user])
         for constants in (tuning.FITTED, fitted)

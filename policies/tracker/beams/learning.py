@@ -21,7 +21,7 @@ _NOT_ADVISED = -2  # an arm that the link's clock cannot be waiting for
 _SCALE_RANGE = (0.05, 12.0)
 _ON_THE_TRAIL = 0.05
 _FAMILIAR = 0.1
-_REPAID_WITHIN_LOSSES = 40.0  # allowed ones: far fewer than the promise is made over
+_REPAID_WITHIN_LOSSES = 64.0  # allowed ones: far fewer than the promise is made over
 _SWEEPS_TO_DARK = 2
 _LEAST_SILENCE = 32
 _MOST_TRIED = 65_535
@@ -46,6 +46,7 @@ def learn_beam_outcome(link: BeamLink, outcome: Row, now_s: float) -> None:
     beam = link.beams[index]
     beam.tried = min(beam.tried * (beam.tried_rate == rate) + count, _MOST_TRIED)
     beam.tried_rate = rate
+    beam.is_reported = False
 
     held = uses_per_advice(serving.own)
     search.silence = 0 if outcome.acks else search.silence + sent / held

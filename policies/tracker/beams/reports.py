@@ -17,6 +17,7 @@ _SETTLED_REPORTS = 2  # since a switch: by now the controller has chosen the bea
 _RANKED_GAIN = 0.3
 _RANKED_DECAY = 0.005
 _UNRANKED_GAIN = 0.1
+_WIDEST_INTERVAL_DB = 6.0
 _FORGOTTEN = 1e-3
 
 
@@ -28,7 +29,10 @@ def learn_beam_report(link: BeamLink, measurement: Row, now_s: float) -> None:
     likelihood = report_likelihood(tuning, low_db, high_db)
     late_s = now_s - measurement.time_s
     condition_beam(link, measurement.beam, likelihood, late_s, tuning.report_adaptation)
-    beam.rest_s = min(beam.rest_s, late_s)
+    if late_s <= beam.rest_s or not beam.is_reported:
+        beam.is_reported = high_db - low_db < _WIDEST_INTERVAL_DB and late_s < tuning.longest_rest_s
+        beam.report_db = (low_db + high_db) / 2 if beam.is_reported else 0.0
+        beam.rest_s = min(beam.rest_s, late_s)
     if measurement.beam == search.serving:
         learn_report(link.serving.own, link.serving.tuning, measurement, now_s)
 
@@ -74,3 +78,4 @@ def _mark_down_the_rest(link: BeamLink) -> None:
         if beam.report_number != search.report_number:
             beam.belief = conditioned(beam.belief, weaker, trust)
             beam.rest_s *= 1 - trust
+            beam.is_reported = False

@@ -8,6 +8,7 @@ from linkpilot.policies.tracker.bank import mean_snr_db
 from linkpilot.policies.tracker.beams.belief import mean_and_variance
 from linkpilot.policies.tracker.beams.state import BeamLink, allows_on, beam_at, neighbours_of
 
+_AGREEMENT = 9.0  # variances: a report further from the belief has been overtaken
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -72,7 +73,7 @@ def _copy_blocked_rates(link: BeamLink, blocked: Blocked, beam: int) -> None:
 def _hand_over(link: BeamLink, left: int) -> bool:
     """A neighbour near the bank's level holds the same path, so the bank only needs a nudge."""
     tuning, own = link.tuning, link.serving.own
-    mean_db, variance = mean_and_variance(tuning, beam_at(link, link.search.serving).belief)
+    mean_db, variance, _ = _serving_snr(link)
     left_db, _ = mean_and_variance(tuning, beam_at(link, left).belief)
     tracked_db = mean_snr_db(own)
     if max(abs(mean_db - tracked_db), abs(left_db - tracked_db)) > tuning.same_path_db:
@@ -83,16 +84,31 @@ def _hand_over(link: BeamLink, left: int) -> bool:
 
 
 @inlined
+def _serving_snr(link: BeamLink) -> tuple[float, float, bool]:
+    """Its mean and variance, and whether they come from a report, which is finer than the bins."""
+    tuning, beam = link.tuning, beam_at(link, link.search.serving)
+    mean_db, variance = mean_and_variance(tuning, beam.belief)
+    variance += tuning.bin_db**2 / 12
+    if beam.is_reported and beam.rest_s < tuning.longest_rest_s:
+        reported_variance = tuning.report_variance + tuning.report_ageing_hz * abs(beam.rest_s)
+        agrees = (beam.report_db - mean_db) ** 2 < _AGREEMENT * variance
+        if agrees or beam.report_db > tuning.highest_db:
+            return float(beam.report_db), reported_variance, True
+    return mean_db - tuning.seat_below_db, tuning.seat_variance * variance, False
+
+
+@inlined
 def seat_bank(link: BeamLink) -> None:
-    """Start the bank from the serving beam's belief.
+    """Start the bank from what is known of the serving beam.
 
     It keeps what it has learnt of how the channel moves, but not what the last few losses made
     of that: those were about the beam.
     """
-    search, tuning, own = link.search, link.tuning, link.serving.own
-    mean_db, variance = mean_and_variance(tuning, beam_at(link, search.serving).belief)
+    search, own = link.search, link.serving.own
+    mean_db, variance, is_reported = _serving_snr(link)
     zero = 0 * own.weight
-    own.level = zero + (mean_db - tuning.seat_below_db)
-    own.ll = zero + tuning.seat_variance * (variance + tuning.bin_db**2 / 12)
-    own.fade = own.slope = own.lf = own.ls = own.lb = zero
+    # A report gives the sum of level and fade, so their errors cancel.
+    shared = is_reported * own.ff
+    own.level, own.ll, own.lf = zero + mean_db, variance + shared, -shared
+    own.fade = own.slope = own.ls = own.lb = own.fs = own.fb = own.sb = zero
     own.bias, own.weight = zero + search.bias_db, search.usual_weight

@@ -15,12 +15,14 @@ BEAM = np.dtype(
         ("rest_s", np.float32),  # since it was last tried or measured
         ("gain", np.float32),  # expected, over the serving beam, if its SNR were known
         ("trail", np.float32),  # the chance that the link's best path now lies in it
+        ("report_db", np.float32),  # less the bias
         ("habit", np.float32),  # 0 to 1: how much it has served of late
         ("nearness", np.float32),  # the chance that the serving path's next step is to it
         ("top_rate", np.float32),  # among its allowed arms; 0 if it has none
         ("tried", np.uint16),  # outcomes in a row at `tried_rate`
         ("tried_rate", np.uint16),
         ("report_number", np.uint8),  # of the last that held it
+        ("is_reported", np.bool_),  # `report_db` is the latest news of it, `rest_s` old
     ],
     align=True,
 )

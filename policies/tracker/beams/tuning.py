@@ -48,7 +48,7 @@ FITTED = {
     "returned_db": 0.928,  # deviation of a lost path's level when it is back
     "returned_below_db": 0.961,
     "tracked_db": 0.561,  # added to the deviation of the one-beam tracker's level
-    "same_path_db": 1.25,  # a neighbour this near the tracked level keeps the bank
+    "same_path_db": 2.5,  # a neighbour this near the tracked level keeps the bank
     "handover_share": 0.248,  # of the difference, that the bank's level then moves by
     "handover_variance": 0.216,  # share of the belief's variance that is then added to it
     "eagerness": 0.437,  # share of a beam's rest over which news of it is expected to pay
@@ -60,6 +60,8 @@ FITTED = {
     "loyalty": 0.034,  # a beam must be worth this much more to take over
     "seat_variance": 0.972,  # share of a belief's variance that the one-beam tracker starts from
     "seat_below_db": 0.417,
+    "report_variance": 0.7,  # dB²: of the SNR just after a report
+    "report_ageing_hz": 30.0,  # dB² added to that
     "fallen_db": 8.62,  # a belief this far below the one-beam tracker's overrules it
 }
 

@@ -84,12 +84,12 @@ def build_beam_cases(
     case = replace(case, snr_db=snr_db[sent, known_best])
     surest = curve(top_db[sent] - radio.thresholds_db.min(), radio.width_db)
     known_slot = np.maximum.accumulate(sent * case.script.decides) - traffic.delay_slots
-    truth = (
+    truth: tuple[Script, Levels, Floats, Floats, Floats] = (
         case.script,
         np.ascontiguousarray(snr_db[sent], np.float32),
-        np.asarray(radio.thresholds_db, np.float64),
-        logistic_scale_db(radio.width_db) * logit(case.script.luck),
-        radio.reports_db(top_db[sent], 1, rng) - top_db[sent],
+        radio.thresholds_db,
+        np.asarray(logistic_scale_db(radio.width_db) * logit(case.script.luck)),
+        np.asarray(radio.reports_db(top_db[sent], 1, rng) - top_db[sent]),
     )
     cases = {}
     for name, reporting in REPORTING.items():
