@@ -108,7 +108,7 @@ def seat_bank(link: BeamLink) -> None:
     mean_db, variance, is_reported = _serving_snr(link)
     zero = 0 * own.weight
     # A report gives the sum of level and fade, so their errors cancel.
-    shared = is_reported * own.ff
+    shared = own.ff if is_reported else zero
     own.level, own.ll, own.lf = zero + mean_db, variance + shared, -shared
     own.fade = own.slope = own.ls = own.lb = own.fs = own.fb = own.sb = zero
     own.bias, own.weight = zero + search.bias_db, search.usual_weight

@@ -84,18 +84,18 @@ def build_beam_cases(
     case = replace(case, snr_db=snr_db[sent, known_best])
     surest = curve(top_db[sent] - radio.thresholds_db.min(), radio.width_db)
     known_slot = np.maximum.accumulate(sent * case.script.decides) - traffic.delay_slots
-    truth: tuple[Script, Levels, Floats, Floats, Floats] = (
+    truth = (
         case.script,
         np.ascontiguousarray(snr_db[sent], np.float32),
         radio.thresholds_db,
-        np.asarray(logistic_scale_db(radio.width_db) * logit(case.script.luck)),
-        np.asarray(radio.reports_db(top_db[sent], 1, rng) - top_db[sent]),
+        logistic_scale_db(radio.width_db) * logit(case.script.luck),
+        radio.reports_db(top_db[sent], 1, rng) - top_db[sent],
     )
     cases = {}
     for name, reporting in REPORTING.items():
         taken, reports_db = _reports(snr_db, radio, reporting, rng)
         known = np.searchsorted(taken, known_slot, side="right")
-        course = Course(*truth, reports_db, taken * SLOT_S, known, reporting.parts)
+        course = Course(*truth, reports_db, np.asarray(taken * SLOT_S), known, reporting.parts)
         cases[name] = BeamCase(course, case, surest)
     return cases
 
