@@ -1,0 +1,1 @@
+"""Radios built from the protocols of EdgeRIC and ORCA, over simulated channels."""
