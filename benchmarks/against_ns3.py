@@ -73,14 +73,14 @@ def simulate(program: Path, *options: str) -> float:
 
 
 def compare(
-    program: Path, server: str, radios: list[str], scenarios: list[str], seeds: list[int]
+    program: Path, common: str, radios: list[str], scenarios: list[str], seeds: list[int]
 ) -> list[Result]:
     cases = list(product(radios, scenarios))
     runs = list(product(cases, MANAGERS, seeds))
 
     def run(case: tuple[str, str], manager: str, seed: int) -> float:
         options = RADIOS[case[0]], SCENARIOS[case[1]], MANAGERS[manager]
-        goodput_mbps = simulate(program, *options, f"--server={server}", f"--RngRun={seed}")
+        goodput_mbps = simulate(program, *options, common, f"--RngRun={seed}")
         advance(1)
         return goodput_mbps
 
@@ -114,12 +114,16 @@ def main() -> None:
     parser.add_argument("--radios", choices=RADIOS, nargs="+", default=list(RADIOS))
     parser.add_argument("--scenarios", choices=SCENARIOS, nargs="+", default=list(SCENARIOS))
     parser.add_argument("--seeds", type=int, nargs="+", default=[1], help="ns-3's run numbers")
+    parser.add_argument("--max-outage", type=float, help="in place of the manager's default")
     parser.add_argument("--build", type=Path, default=ROOT / "build" / "ns3", help="its folder")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     program = build(options.build)
     with ServerProcess() as server:
-        results = compare(program, server.address, options.radios, options.scenarios, options.seeds)
+        common = f"--server={server.address}"
+        if options.max_outage is not None:
+            common += f" --ns3::LinkpilotWifiManager::MaxOutage={options.max_outage}"
+        results = compare(program, common, options.radios, options.scenarios, options.seeds)
     if options.json:
         print_json([each._asdict() for each in results])
     else:

@@ -12,6 +12,8 @@
 #include "ns3/wifi-phy.h"
 #include "ns3/wifi-psdu.h"
 
+#include <utility>
+
 namespace ns3
 {
 
@@ -42,8 +44,9 @@ LinkpilotWifiManager::GetTypeId()
                           MakeStringAccessor(&LinkpilotWifiManager::m_server),
                           MakeStringChecker())
             .AddAttribute("MaxOutage",
-                          "The share of transmissions that may fail",
-                          DoubleValue(0.1),
+                          "The share of transmissions that may fail. The default all but lifts the "
+                          "cap, as the MAC retries what is lost",
+                          DoubleValue(0.5),
                           MakeDoubleAccessor(&LinkpilotWifiManager::m_maxOutage),
                           MakeDoubleChecker<double>(0, 1))
             .AddAttribute("FrameBytes",
@@ -264,7 +267,8 @@ LinkpilotWifiManager::SupportedVectors(const Station& station) const
             {
                 const WifiMode mcs = GetMcsSupported(&station, index);
                 // HT numbers its MCS across streams, eight to each.
-                const bool fits = shared != WIFI_MOD_CLASS_HT || mcs.GetMcsValue() / 8 + 1 == streams;
+                const bool fits =
+                    shared != WIFI_MOD_CLASS_HT || mcs.GetMcsValue() / 8 + 1 == streams;
                 if (mcs.GetModulationClass() == shared && fits && mcs.IsAllowed(widthMhz, streams))
                 {
                     vectors.push_back(MakeVector(station, mcs, widthMhz, streams));
@@ -299,6 +303,8 @@ LinkpilotWifiManager::MakeVector(const Station& station,
     const bool shortGuard =
         GetShortGuardIntervalSupported() && GetShortGuardIntervalSupported(&station);
     const uint16_t heGuardNs = std::max(GetGuardInterval(), GetGuardInterval(&station));
+    const bool ldpc =
+        modulation >= WIFI_MOD_CLASS_HT && UseLdpcForDestination(GetAddress(&station));
     return WifiTxVector(mode,
                         GetDefaultTxPowerLevel(),
                         GetPreambleForTransmission(modulation, GetShortPreambleEnabled()),
@@ -309,7 +315,7 @@ LinkpilotWifiManager::MakeVector(const Station& station,
                         GetChannelWidthForTransmission(mode, widthMhz),
                         GetAggregation(&station),
                         false, // STBC
-                        modulation >= WIFI_MOD_CLASS_HT && UseLdpcForDestination(GetAddress(&station)));
+                        ldpc);
 }
 
 } // namespace ns3

@@ -5,6 +5,7 @@
 #include "ns3/wifi-phy.h"
 #include "ns3/wifi-utils.h"
 
+#include <algorithm>
 #include <cmath>
 
 using namespace ns3;

@@ -18,8 +18,8 @@ try
 
     linkpilot::Client client(argc > 1 ? argv[1] : "127.0.0.1:50051");
     linkpilot::v1::StepRequest request;
-    request.set_profile("nr-table2"); // every preset is a ready profile
-    request.set_cell("client-example");
+    request.set_profile("nr-table2");           // every preset is a ready profile
+    request.set_cell("example-" + client.Id()); // a clock of its own, which starts at 0
     request.add_links(LINK);
 
     std::map<uint32_t, int> uses;

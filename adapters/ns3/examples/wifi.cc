@@ -49,14 +49,18 @@ ParseOptions(int argc, char** argv)
 {
     Options options;
     CommandLine line;
-    line.AddValue("manager", "Linkpilot, MinstrelHt, ThompsonSampling, Ideal, ...", options.manager);
+    line.AddValue("manager",
+                  "Linkpilot, MinstrelHt, ThompsonSampling, Ideal, ...",
+                  options.manager);
     line.AddValue("server", "ns3::LinkpilotWifiManager::Server");
     line.AddValue("standard", "802.11a, g, n, ac or ax", options.standard);
     line.AddValue("width", "Channel width in MHz", options.widthMhz);
     line.AddValue("streams", "Antennas and spatial streams", options.streams);
     line.AddValue("stations", "How many contend, on a circle", options.stations);
     line.AddValue("distance", "From the access point, in metres", options.distanceM);
-    line.AddValue("speed", "Walk away for half of the time and then back, in m/s", options.speedMps);
+    line.AddValue("speed",
+                  "Walk away for half of the time and then back, in m/s",
+                  options.speedMps);
     line.AddValue("doppler", "Of Rayleigh fading, in Hz; 0 is no fading", options.dopplerHz);
     line.AddValue("seconds", "Simulated time that is measured", options.seconds);
     line.Parse(argc, argv);
@@ -142,7 +146,8 @@ KeepQueueFull(Ptr<WifiNetDevice> device, Address accessPoint)
 {
     const auto mac = DynamicCast<StaWifiMac>(device->GetMac());
     const auto queue = mac->GetTxopQueue(mac->GetQosSupported() ? AC_BE : AC_BE_NQOS);
-    for (auto queued = queue->GetNPackets(); mac->IsAssociated() && queued < QUEUED_PACKETS; ++queued)
+    for (auto queued = queue->GetNPackets(); mac->IsAssociated() && queued < QUEUED_PACKETS;
+         ++queued)
     {
         device->Send(Create<Packet>(PAYLOAD_BYTES), accessPoint, ETHERTYPE);
     }
@@ -172,10 +177,12 @@ main(int argc, char** argv)
         Simulator::ScheduleNow(&KeepQueueFull, device, accessPoint->GetAddress());
     }
     uint64_t received = 0;
-    accessPoint->GetMac()->TraceConnectWithoutContext("MacRx", MakeBoundCallback(&Count, &received));
+    accessPoint->GetMac()->TraceConnectWithoutContext("MacRx",
+                                                      MakeBoundCallback(&Count, &received));
 
     Simulator::Stop(Seconds(WARM_UP_S + options.seconds));
     Simulator::Run();
     Simulator::Destroy();
-    std::cout << "{\"goodput_mbps\": " << 8e-6 * PAYLOAD_BYTES * received / options.seconds << "}\n";
+    std::cout << "{\"goodput_mbps\": " << 8e-6 * PAYLOAD_BYTES * received / options.seconds
+              << "}\n";
 }
