@@ -150,7 +150,7 @@ def _signal(table: Table, hints: Hints, given: list[int], file_name: str) -> Sig
         if _fits(signal, names) and (signal != "ack" or _fits("rate", names)):
             return signal
     # Paths are named after networks or routes, and a bare column has no name, but the file has.
-    bare: list[Signal] = ["snr", "cqi"] if table.width == 1 else []
+    bare: list[Signal] = ["snr", "cqi"] if len(table.value_columns) == 1 else []
     possible: list[Signal] = ["latency"] if table.names else bare
     named = [signal for signal in possible if _fits(signal, [file_name])]
     return named[0] if len(named) == 1 else None
@@ -180,7 +180,9 @@ def _usual_columns(table: Table, signal: Signal | None, time: int | None) -> lis
         return [column for column in others if column not in times]
     if signal in ("beams", "latency"):
         return found or others
-    return found or (others if len(others) == 1 and not table.names else [])
+    # Above a lone column there may be a title, but a usual name says that it is something else.
+    lone = len(table.value_columns) == 1 and not any(map(is_usual_name, table.names))
+    return found or (others if len(others) == 1 and (lone or not table.names) else [])
 
 
 def _check_count(table: Table, signal: Signal, values: list[int]) -> None:

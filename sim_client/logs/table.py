@@ -136,15 +136,18 @@ def _header(
 
     def merit(index: int) -> tuple[bool, int, int]:
         row = sample[index]
-        fits = 2 * sum(map(bool, row)) > len(value_columns)
-        return fits, sum(map(is_usual_name, row)), words(row)
+        usual = sum(map(is_usual_name, row))
+        # A title is too short, and a first row with one bad cell has too many numbers.
+        fits = 2 * (sum(map(bool, row)) if usual else words(row)) > len(value_columns)
+        return fits, usual, words(row)
 
     start = next((index for index, row in enumerate(sample) if is_data(row)), len(sample))
     above = [index for index in range(start) if words(sample[index])]
     candidates = [index for index in above if not is_units(sample[index])]
     best = max(reversed(candidates), key=merit, default=None)
     if best is None or not merit(best)[0]:
-        return [], start
+        with_values = (at for at in range(start) if any(map(_VALUE.fullmatch, sample[at])))
+        return [], next(with_values, start)
     names = sample[best]
     if best + 1 in above and is_units(sample[best + 1]):
         pairs = zip_longest(names, sample[best + 1][: len(names)], fillvalue="")

@@ -131,6 +131,17 @@ def test_columns_of_a_headerless_file_go_by_number(read):
     assert (time_s, values) == ([0, 1.01, 3.01], [[3], [7], [-4]])
 
 
+def test_a_bad_cell_does_not_make_the_first_row_a_header(read):
+    text = "#REF!,1,3\n1,1,7\n2,1,8\n"
+    time_s, values, facts = read(text, signal="snr", columns=["3"], time_column="1")
+    assert (time_s, values, +facts.skipped) == ([0, 1], [[7], [8]], {"unreadable": 1})
+
+
+@pytest.mark.parametrize("text", ["10\r\n9\r\n", "10,\n9,\n", "Robot run\n\n10\n9\n"])
+def test_a_bare_column_needs_only_its_signal_and_period(read, text):
+    assert read(text, signal="cqi", period_s=0.001)[:2] == ([0, 0.001], [[10], [9]])
+
+
 def test_beams_are_put_in_order_and_may_go_unheard(read):
     _, values, facts = read("beam_10,time_s,beam_2\n5,0,\n,1,\n6,2,7\n")
     assert facts.columns == ["beam_2", "beam_10"]
