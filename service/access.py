@@ -15,7 +15,7 @@ from linkpilot.service.settings import OFF, Settings
 
 _SHORTEST_TOKEN = 16
 _HEALTH = "/grpc.health.v1.Health/"
-_ADMIN = "/linkpilot.v1.AdminService/"
+_ADMIN = ("/linkpilot.v1.AdminService/", "/linkpilot.v1.BackupService/")
 
 
 class Access:

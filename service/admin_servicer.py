@@ -2,51 +2,56 @@
 
 from linkpilot.api.admin_codec import decode_profile, encode, encode_profile
 from linkpilot.api.limits import MAX_ARMS, check_limit
-from linkpilot.service.engine import Engine
+from linkpilot.service.state.keeper import Keeper
+from linkpilot.service.state.records import Edit
 from linkpilot.v1 import admin_pb2 as pb
 
 _LARGEST_PROFILE_BYTES = 200 * MAX_ARMS
 
 
 class AdminServicer:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, keeper: Keeper) -> None:
+        self._keeper, self._engine = keeper, keeper.engine
 
     async def PutProfile(self, request: pb.PutProfileRequest) -> pb.PutProfileResponse:
         given = request.profile
         check_limit("arms", max(len(given.rates), len(given.labels)), MAX_ARMS)
         check_limit("bytes in a profile", given.ByteSize(), _LARGEST_PROFILE_BYTES)
-        stored = self._engine.put_profile(decode_profile(given))
+        stored = await self._keeper.put_profile(decode_profile(given))
         return pb.PutProfileResponse(profile=encode_profile(stored))
 
     async def GetProfile(self, request: pb.GetProfileRequest) -> pb.GetProfileResponse:
+        await self._keeper.prepare(None, request.name)
         return pb.GetProfileResponse(profile=encode_profile(self._engine.get_profile(request.name)))
 
     async def ListProfiles(self, request: pb.ListProfilesRequest) -> pb.ListProfilesResponse:
+        await self._keeper.prepare(None, None)
         return pb.ListProfilesResponse(profiles=map(encode_profile, self._engine.list_profiles()))
 
     async def DeleteProfile(self, request: pb.DeleteProfileRequest) -> pb.DeleteProfileResponse:
-        self._engine.delete_profile(request.name)
+        await self._keeper.delete_profile(request.name)
         return pb.DeleteProfileResponse()
 
     async def GetLink(self, request: pb.GetLinkRequest) -> pb.GetLinkResponse:
+        await self._keeper.prepare(request.cell, request.profile)
         detail = self._engine.get_link(request.profile, request.link, cell=request.cell)
         return pb.GetLinkResponse(link=encode(pb.LinkDetail, detail))
 
     async def ListLinks(self, request: pb.ListLinksRequest) -> pb.ListLinksResponse:
         given = {field.name: value for field, value in request.ListFields()}
+        await self._keeper.prepare(given.get("cell"), given.get("profile"))
         return encode(pb.ListLinksResponse, self._engine.list_links(**given))
 
     async def ResetLink(self, request: pb.ResetLinkRequest) -> pb.ResetLinkResponse:
-        self._engine.reset_link(request.profile, request.link, cell=request.cell)
+        await self._keeper.edit(request.cell, Edit("reset", request.profile, request.link))
         return pb.ResetLinkResponse()
 
     async def DeleteLink(self, request: pb.DeleteLinkRequest) -> pb.DeleteLinkResponse:
-        self._engine.delete_link(request.profile, request.link, cell=request.cell)
+        await self._keeper.edit(request.cell, Edit("delete", request.profile, request.link))
         return pb.DeleteLinkResponse()
 
     async def SetAllowedArms(self, request: pb.SetAllowedArmsRequest) -> pb.SetAllowedArmsResponse:
         check_limit("allowed arms", len(request.allowed.arms), MAX_ARMS)
-        arms = request.allowed.arms if request.HasField("allowed") else None
-        self._engine.set_allowed_arms(request.profile, request.link, arms, cell=request.cell)
+        arms = list(request.allowed.arms) if request.HasField("allowed") else None
+        await self._keeper.edit(request.cell, Edit("allow", request.profile, request.link, arms))
         return pb.SetAllowedArmsResponse()

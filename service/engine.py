@@ -3,12 +3,12 @@
 import secrets
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from linkpilot.api.columns import NO_IDS, Ints, arm_list, link_id
-from linkpilot.api.errors import InvalidError, NotFoundError
+from linkpilot.api.columns import NO_IDS, Ids, Ints, arm_list, link_id
+from linkpilot.api.errors import InvalidError, LimitError, NotFoundError
 from linkpilot.api.limits import MAX_PAGE
 from linkpilot.api.links import LinkDetail, LinkPage
 from linkpilot.api.profile import Profile
@@ -31,10 +31,9 @@ class Engine:
     def __init__(
         self, limits: Limits | None = None, server_clock_s: Callable[[], float] = time.monotonic
     ) -> None:
-        self.site = Site(limits or Limits(), server_clock_s)
         self.lock = threading.RLock()
-        self.instance_id = secrets.randbits(63) | 1
-        self._sweep = self.site.sweep()
+        self._sweep: Iterator[None]
+        self.start_over(Site(limits or Limits(), server_clock_s))
         self._sweep_debt = 0.0
 
     def run(self, step: Step, all_or_nothing: bool = False) -> Decisions:
@@ -51,7 +50,13 @@ class Engine:
             server_s, idle_s = site.server_clock_s(), site.limits.link_idle_s
             clock = cell.clock_for(step, server_s, 2 * idle_s)
             links_before = table.size
-            decisions = run_step(table, step, clock, clock.active_s - idle_s, all_or_nothing)
+            if table.before_change:
+                table.before_change(table.look_up(_links_named(step))[0])
+            try:
+                decisions = run_step(table, step, clock, clock.active_s - idle_s, all_or_nothing)
+            except LimitError:
+                self.sweep_a_little()  # or idle links of other tables could keep the Engine full
+                raise
 
             if known_table is None:
                 site.adopt(cell, table)
@@ -81,6 +86,19 @@ class Engine:
             self._sweep = self.site.sweep()
             return False
 
+    def drop_cell(self, name: str) -> None:
+        """Forget a cell, if it is here."""
+        with self.lock:
+            if name in self.site.cells:
+                self.site.drop_cell(name)
+
+    def start_over(self, site: Site) -> None:
+        """Hold this site in place of the present one. To callers it is a restart."""
+        with self.lock:
+            self.site = site
+            self._sweep = site.sweep()
+            self.instance_id = secrets.randbits(63) | 1
+
     def put_profile(self, profile: Profile) -> Profile:
         with self.lock:
             setup = self.site.catalog.prepare(profile)
@@ -102,7 +120,7 @@ class Engine:
 
     def get_link(self, profile: str, link: int, *, cell: str = "") -> LinkDetail:
         with self.lock:
-            view, slots = self._find_link(profile, link, cell)
+            view, slots = self.find_link(profile, link, cell)
             return inspection.explain(view, int(slots[0]))
 
     def list_links(
@@ -131,12 +149,12 @@ class Engine:
 
     def reset_link(self, profile: str, link: int, *, cell: str = "") -> None:
         with self.lock:
-            view, slots = self._find_link(profile, link, cell)
+            view, slots = self.find_link(profile, link, cell)
             view.table.reset(slots, view.clock)
 
     def delete_link(self, profile: str, link: int, *, cell: str = "") -> None:
         with self.lock:
-            view, slots = self._find_link(profile, link, cell)
+            view, slots = self.find_link(profile, link, cell)
             view.table.remove(slots)
 
     def set_allowed_arms(
@@ -151,10 +169,13 @@ class Engine:
                 table.create(links, view.clock)
             self.site.adopt(owner, table)
             slot = table.look_up(links)[0][0]
+            if table.before_change:
+                table.before_change(np.array([slot]))
             table.blocked[slot] = blocked
             table.ledger["seen_s"][slot], table.ledger["dirty"][slot] = view.clock.active_s, True
 
-    def _find_link(self, profile: str, link: int, cell: str) -> tuple[View, Ints]:
+    def find_link(self, profile: str, link: int, cell: str) -> tuple[View, Ints]:
+        """For callers that hold `lock`."""
         links = np.array([link_id(link)], np.uint64)
         self.site.catalog.find(profile)
         owner = self.site.cells.get(cell)
@@ -164,3 +185,8 @@ class Engine:
             if not absent:
                 return view, slots
         raise NotFoundError(f"no link {link} in profile {profile!r} and cell {cell[:200]!r}")
+
+
+def _links_named(step: Step) -> Ids:
+    feedback = [rows.link for rows in (step.outcomes, step.measurements) if rows is not None]
+    return np.concatenate([step.links, *feedback])

@@ -10,19 +10,21 @@ from linkpilot.api.request import Step, checked_step
 from linkpilot.api.rows import Decisions, Measurements, Outcomes
 from linkpilot.api.step_codec import decode_step, encode_decisions, for_stream
 from linkpilot.service.call_stats import CallStats
-from linkpilot.service.engine import Engine
 from linkpilot.service.handlers import Context
+from linkpilot.service.state.keeper import Keeper
 from linkpilot.service.streams import Streams
 from linkpilot.v1 import pilot_pb2
 
 
 class PilotServicer:
-    def __init__(self, engine: Engine, stats: CallStats, streams: Streams) -> None:
-        self._engine = engine
+    def __init__(self, keeper: Keeper, stats: CallStats, streams: Streams) -> None:
+        self._keeper, self._engine = keeper, keeper.engine
         self._stream_latencies = stats.latencies["StepStream"]
         self._streams = streams
 
     async def _run(self, step: Step, all_or_nothing: bool = False) -> Decisions:
+        if not self._keeper.is_ready(step.cell, step.profile):
+            await self._keeper.prepare(step.cell, step.profile)
         return self._engine.run(step, all_or_nothing)
 
     async def Decide(self, request: pilot_pb2.DecideRequest) -> pilot_pb2.DecideResponse:
@@ -74,8 +76,8 @@ def _step_of_report(request: pilot_pb2.ReportRequest) -> Step:
     outcomes = measurements = None
     counted = bool(request.acks or request.nacks)
     if counted or request.HasField("arm") or request.HasField("loss"):
-        counts = (request.acks, request.nacks) if counted else (None, None)
         loss = _optional(request, "loss")
+        counts = (request.acks, request.nacks) if counted or loss is None else (None, None)
         arm = _optional(request, "arm")
         outcomes = Outcomes(link, arm, *counts, loss=loss, time_s=time_s, kind=request.kind)
     columns = {name: _optional(request, name) for name in ("snr_db", "cqi", "beam")}

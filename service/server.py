@@ -1,10 +1,11 @@
-"""The server's life: check, warm up, listen, drain."""
+"""The server's life: check, warm up, load, listen, drain, save."""
 
 import asyncio
 import gc
 import signal
 import sys
 from contextlib import ExitStack
+from typing import Any
 
 import grpc
 import structlog
@@ -17,6 +18,7 @@ from linkpilot.api.errors import UnavailableError
 from linkpilot.api.limits import MAX_MESSAGE_BYTES
 from linkpilot.service.access import Access, TokenInterceptor
 from linkpilot.service.admin_servicer import AdminServicer
+from linkpilot.service.backup_servicer import BackupServicer
 from linkpilot.service.call_stats import CallStats
 from linkpilot.service.engine import Engine
 from linkpilot.service.handlers import bind
@@ -26,14 +28,18 @@ from linkpilot.service.metrics import EngineMetrics, ServerMetrics
 from linkpilot.service.metrics_endpoint import serving_metrics
 from linkpilot.service.pilot_servicer import PilotServicer
 from linkpilot.service.settings import OFF, Settings
+from linkpilot.service.state.keeper import Keeper
+from linkpilot.service.state.opening import open_keeper
 from linkpilot.service.streams import Streams
 from linkpilot.service.warm_up import warm_up
-from linkpilot.v1 import admin_pb2, pilot_pb2
+from linkpilot.v1 import admin_pb2, backup_pb2, pilot_pb2
 
 log = structlog.get_logger()
 
 _PILOT = pilot_pb2.DESCRIPTOR.services_by_name["PilotService"]
 _ADMIN = admin_pb2.DESCRIPTOR.services_by_name["AdminService"]
+_BACKUP = backup_pb2.DESCRIPTOR.services_by_name["BackupService"]
+_SERVICES = (_PILOT.full_name, _ADMIN.full_name, _BACKUP.full_name)
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # or two servers would share a port in silence
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
@@ -52,28 +58,32 @@ def serve(settings: Settings, stop_with_stdin: bool = False) -> None:
     with ExitStack() as cleanup:
         for address in (*settings.listen, settings.health):
             claim_socket(address, cleanup)
-        engine = Engine(settings)
-        for profile in settings.profiles:
-            engine.put_profile(profile)
+        streams = Streams(settings.max_streams)
+        keeper = open_keeper(settings, Engine(settings), streams, cleanup)
         log.info("warming kernels; the first start compiles them")
         warm_up()
         gc.freeze()  # a full collection of numba's objects would take 0.1 s
         sys.setswitchinterval(_SWITCH_INTERVAL_S)
-        uvloop.run(_Server(settings, access, engine).run(cleanup, stop_with_stdin))
+        uvloop.run(_Server(settings, access, keeper, streams).run(cleanup, stop_with_stdin))
     log.info("stopped")
 
 
 class _Server:
-    def __init__(self, settings: Settings, access: Access, engine: Engine) -> None:
-        self._settings, self._access, self._engine = settings, access, engine
+    def __init__(
+        self, settings: Settings, access: Access, keeper: Keeper, streams: Streams
+    ) -> None:
+        self._settings, self._access, self._streams = settings, access, streams
+        self._keeper, self._engine = keeper, keeper.engine
         self._stats = CallStats()
-        self._streams = Streams(settings.max_streams)
 
     async def run(self, cleanup: ExitStack, stop_with_stdin: bool) -> None:
         settings = self._settings
         stopping = _stop_event(stop_with_stdin)
+        await self._keeper.start()
+        for profile in settings.profiles:
+            await self._keeper.put_profile(profile)
         status = health.aio.HealthServicer()
-        for name in ("", _PILOT.full_name, _ADMIN.full_name):
+        for name in ("", *_SERVICES):
             await status.set(name, health_pb2.HealthCheckResponse.SERVING)
         servers = [self._main_server()]
         addresses = [listen(servers[0], each, self._access.credentials) for each in settings.listen]
@@ -90,11 +100,17 @@ class _Server:
         for server in servers:
             await server.start()
         log.info("serving", listen=addresses, metrics=metrics_address, health=health_address)
+        drained = asyncio.Event()
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keeper.run(until=drained))
             housekeeping = tasks.create_task(self._keep_house())
             await stopping.wait()
             housekeeping.cancel()
+            await self._drain(servers, status)
+            drained.set()
+        await self._keeper.stop()
 
+    async def _drain(self, servers: list[grpc.aio.Server], status: Any) -> None:
         log.info("draining")
         await status.enter_graceful_shutdown()
         for stream in self._streams.open:
@@ -104,14 +120,15 @@ class _Server:
     def _main_server(self) -> grpc.aio.Server:
         server = grpc.aio.server(
             handlers=[
-                bind(_PILOT, PilotServicer(self._engine, self._stats, self._streams), self._stats),
-                bind(_ADMIN, AdminServicer(self._engine), self._stats),
+                bind(_PILOT, PilotServicer(self._keeper, self._stats, self._streams), self._stats),
+                bind(_ADMIN, AdminServicer(self._keeper), self._stats),
+                bind(_BACKUP, BackupServicer(self._keeper, self._streams), self._stats),
             ],
             interceptors=[TokenInterceptor(self._access)] if self._access.has_tokens else [],
             options=_OPTIONS,
             maximum_concurrent_rpcs=2 * self._settings.max_streams + 16,
         )
-        names = (_PILOT.full_name, _ADMIN.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME)
+        names = (*_SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME)
         reflection.enable_server_reflection(names, server)
         return server
 
@@ -120,6 +137,8 @@ class _Server:
         ProcessCollector(registry=registry)
         registry.register(EngineMetrics(self._engine))
         registry.register(ServerMetrics(self._stats, self._streams))
+        for collector in self._keeper.metrics:
+            registry.register(collector)
         return registry
 
     async def _keep_house(self) -> None:

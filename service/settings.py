@@ -24,6 +24,8 @@ class Settings(Limits):
     metrics: str = "127.0.0.1:9464"
     health: str = OFF
     state: str = "linkpilot.db"
+    state_password_file: Path | None = None
+    checkpoint_every_s: float = 2.0
     tls_cert_file: Path | None = None
     tls_key_file: Path | None = None
     client_ca_file: Path | None = None
@@ -38,8 +40,9 @@ class Settings(Limits):
         super().__post_init__()
         if not self.listen:
             raise InvalidError("listen needs at least one address")
-        if not 0 < self.write_timeout_s <= 1e6:
-            raise InvalidError(f"write_timeout_s must be above 0, not {self.write_timeout_s}")
+        for name in ("write_timeout_s", "checkpoint_every_s"):
+            if not 0 < getattr(self, name) <= 1e6:
+                raise InvalidError(f"{name} must be above 0, not {getattr(self, name)}")
 
 
 def load_settings(file: Path | None, overrides: Mapping[str, Any]) -> Settings:

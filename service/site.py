@@ -1,6 +1,8 @@
 """Everything one Engine holds (profiles, cells, tables) and the lifetime of each."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 
 from linkpilot.api.limits import check_limit, check_name
 from linkpilot.service.catalog import Catalog, Setup
@@ -15,7 +17,8 @@ _SWEEP_ROWS = 4_096  # looked at in one turn: well under a millisecond, even if 
 
 class Site:
     def __init__(self, limits: Limits, server_clock_s: Callable[[], float]) -> None:
-        self.limits = limits
+        self.limits = self._limits = limits
+        self._no_limits = replace(limits, max_cells=10**9, max_links=10**9, max_memory_mb=10**9)
         self.server_clock_s = server_clock_s
         self.catalog = Catalog(limits.max_profiles)
         self.cells: dict[str, Cell] = {}
@@ -62,6 +65,15 @@ class Site:
         self.tallies.drop(cell=name)
         for table in self.cells.pop(name).tables.values():
             table.release()
+
+    @contextmanager
+    def unlimited(self) -> Iterator[None]:
+        """For loading: what was stored has been admitted once, and refusing it would lose it."""
+        self.limits = self.usage.limits = self._no_limits
+        try:
+            yield
+        finally:
+            self.limits = self.usage.limits = self._limits
 
     def view(self, cell: Cell, table: Table) -> View:
         clock = cell.current_clock(self.server_clock_s())

@@ -34,7 +34,13 @@ def serve(
         str | None, _option("ADDRESS", "A port for health checks alone, without TLS.", "off")
     ] = None,
     state: Annotated[
-        str | None, _option("FILE", "Where state is kept, or off.", "linkpilot.db")
+        str | None, _option("FILE", "A file, valkey://HOST:PORT/DB, or off.", "linkpilot.db")
+    ] = None,
+    state_password_file: Annotated[
+        Path | None, _option("FILE", "Valkey's password; or set LINKPILOT_STATE_PASSWORD.")
+    ] = None,
+    checkpoint_every_s: Annotated[
+        float | None, _option("SECONDS", "Store what links have learnt this often.", 2)
     ] = None,
     tls_cert_file: Annotated[Path | None, _option("FILE", "The server's PEM chain.")] = None,
     tls_key_file: Annotated[Path | None, _option("FILE", "Its private key.")] = None,

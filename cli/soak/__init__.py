@@ -1,0 +1,1 @@
+"""Long trials of a private server: kills under load, and link churn."""

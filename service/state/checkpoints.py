@@ -1,0 +1,175 @@
+"""Loads cells from the store, and stores what has changed in them."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from linkpilot.api.errors import LinkpilotError, UnavailableError
+from linkpilot.service.engine import Engine
+from linkpilot.service.state import records
+from linkpilot.service.state.edits import apply_edit, check_edit
+from linkpilot.service.state.health import Health
+from linkpilot.service.state.loading import load_cell, reading
+from linkpilot.service.state.profiles import StoredProfiles
+from linkpilot.service.state.records import EDIT_PREFIX, Edit
+from linkpilot.service.state.snapshot import take_snapshot
+from linkpilot.service.state.store import Change, Records, Store, Updates
+from linkpilot.service.state.turns import Turns
+
+# Cells share a transaction up to this size. It bounds the copies in memory, and an edit's wait.
+_TRANSACTION_BYTES = 2**23
+_EDITED = object()  # a mark that no cell has
+
+
+@dataclass
+class _Copy:
+    """What the store holds of a cell."""
+
+    epoch: int = 0
+    sequence: int = 0  # of the last change sent
+    stored_sequence: int = 0  # and of the last that the store took
+    checksums: dict[str, int] = field(default_factory=dict)
+    mark: object = None  # the cell has not changed while its mark is this
+    in_doubt: bool = False  # only storing the whole cell will settle it
+
+    def change(self, cell: str, updates: Updates, whole: bool = False) -> Change:
+        self.sequence += 1
+        return Change(cell, updates, whole, self.epoch, self.sequence)
+
+
+class Checkpoints:
+    def __init__(
+        self, engine: Engine, store: Store, profiles: StoredProfiles, health: Health
+    ) -> None:
+        self.turns = Turns()
+        self.lock = asyncio.Lock()  # one writer at a time, so that changes arrive in order
+        self.leased = False  # whether only cells that were loaded may be stored
+        self._engine, self._store, self._profiles, self._health = engine, store, profiles, health
+        self._copies: dict[str, _Copy] = {}
+
+    async def load(self, name: str, epoch: int = 0) -> None:
+        """A lone server loads all that it held, even past limits that have since been lowered."""
+        stored = await asyncio.to_thread(self._store.read_cell, name)
+        with reading(f"{self._store.name}: cell {name!r}"):
+            generations = self._profiles.generations
+            await load_cell(self._engine, name, stored, generations, self.turns, self.leased)
+        # Loading packs links into other slots, and so other blocks.
+        self._copies[name] = _Copy(epoch, in_doubt=bool(stored))
+
+    def forget(self, name: str) -> None:
+        """Drop a cell from memory, and leave the store as it is."""
+        self._copies.pop(name, None)
+        self._engine.drop_cell(name)
+
+    def names(self) -> list[str]:
+        return list({**self._copies, **self._engine.site.cells})
+
+    def start_over(self) -> None:
+        """The Engine's cells and the store's have both been replaced."""
+        self._copies = {name: _Copy(in_doubt=True) for name in self._engine.site.cells}
+
+    def stored_sequence(self, name: str) -> int:
+        return self._copies[name].stored_sequence if name in self._copies else 0
+
+    def doubt(self, names: Iterable[str]) -> None:
+        for name in self._copies.keys() & names:
+            self._copies[name].in_doubt = True
+
+    async def save(self, names: Iterable[str], even_unchanged: bool = False) -> bool:
+        """Returns whether the store accepted them all."""
+        await self._profiles.store_new()
+        waiting, accepted = list(names), True
+        while waiting:
+            async with self.lock:
+                accepted &= await self._save_some(waiting, even_unchanged)
+        return accepted
+
+    async def edit(self, name: str, edit: Edit) -> None:
+        """Store the edit, then apply it. The cell's next checkpoint takes the record's place."""
+        async with self.lock:
+            if (copy := self._copy_of(name)) and copy.in_doubt:
+                await self._save_some([name])
+            await self._profiles.store_new()
+            if not copy or copy is not self._copies.get(name):
+                raise UnavailableError(f"cell {name!r} is moving to another server")
+            check_edit(self._engine, name, edit)
+            edit = replace(edit, generation=self._profiles.generation_of(edit.profile))
+            key = f"{EDIT_PREFIX}{copy.sequence:020}"
+            if not await self._write([copy.change(name, {key: records.encode(key, edit)})]):
+                raise UnavailableError(f"the store refused a change to cell {name!r}")
+            copy.checksums[key], copy.mark = 0, _EDITED
+            try:
+                if copy is self._copies.get(name):
+                    apply_edit(self._engine, name, edit)
+            except LinkpilotError:
+                await self._write([copy.change(name, {key: None})])
+                raise
+
+    async def whole_cell(self, name: str) -> Records:
+        """From memory if the cell is here, so that this works with a full disk."""
+        async with self.lock:
+            if (cell := self._engine.site.cells.get(name)) and (copy := self._copy_of(name)):
+                copy.in_doubt = True
+                now_s, generation_of = (
+                    self._engine.site.server_clock_s(),
+                    self._profiles.generation_of,
+                )
+                return (await take_snapshot(cell, now_s, generation_of, {}, self.turns))[0]
+            if name in self._copies:
+                return {}
+        return await asyncio.to_thread(self._store.read_cell, name)
+
+    def _copy_of(self, name: str) -> _Copy | None:
+        return self._copies.get(name) if self.leased else self._copies.setdefault(name, _Copy())
+
+    def _mark(self, name: str) -> object:
+        cell = self._engine.site.cells.get(name)
+        return cell and (cell.called_s, [(key, table.size) for key, table in cell.tables.items()])
+
+    async def _save_some(self, waiting: list[str], even_unchanged: bool = False) -> bool:
+        changes: list[Change] = []
+        size = 0
+        try:
+            while waiting and size < _TRANSACTION_BYTES:
+                await self.turns.make_way()
+                await self._profiles.store_new()
+                name = waiting.pop()
+                copy = self._copy_of(name)
+                if copy and (even_unchanged or copy.in_doubt or copy.mark != self._mark(name)):
+                    changes.append(await self._change(name, copy))
+                    size += sum(map(len, filter(None, changes[-1].updates.values())))
+                elif not (self.leased or name in self._engine.site.cells):
+                    del self._copies[name]
+        except BaseException:
+            self.doubt(change.cell for change in changes)
+            raise
+        accepted = not changes or await self._write(changes)
+        self._health.stored_bytes += size
+        return accepted
+
+    async def _change(self, name: str, copy: _Copy) -> Change:
+        site, whole = self._engine.site, copy.in_doubt
+        stored = {} if whole else copy.checksums
+        changed: Records = {}
+        copy.mark, copy.checksums, copy.in_doubt = self._mark(name), {}, True
+        if cell := site.cells.get(name):
+            changed, copy.checksums = await take_snapshot(
+                cell, site.server_clock_s(), self._profiles.generation_of, stored, self.turns
+            )
+        copy.in_doubt = False
+        return copy.change(
+            name, {**dict.fromkeys(stored.keys() - copy.checksums), **changed}, whole
+        )
+
+    async def _write(self, changes: list[Change]) -> bool:
+        refused = {change.cell for change in changes}
+        try:
+            refused = await asyncio.to_thread(self._store.write_cells, changes)
+        finally:
+            self.doubt(refused)
+        for cell, _, _, epoch, sequence in changes:
+            if cell not in refused and (copy := self._copies.get(cell)) and copy.epoch == epoch:
+                copy.stored_sequence = sequence
+        return not refused

@@ -1,0 +1,188 @@
+"""The store of a lone server, and the form of a back-up: one SQLite file."""
+
+import os
+import sqlite3
+import struct
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from linkpilot.api.errors import ConflictError
+from linkpilot.service.state.records import FORMAT_VERSION, UnreadableError, check_version
+from linkpilot.service.state.store import (
+    Change,
+    Contents,
+    Records,
+    Revision,
+    StoreError,
+    Updates,
+)
+
+_APPLICATION_ID = int.from_bytes(b"LPLT")
+_MAGIC = b"SQLite format 3\0"
+_HEADER = struct.Struct(">16s44xi4xi")  # the magic, user_version and application_id
+_SCHEMA = f"""
+    PRAGMA application_id = {_APPLICATION_ID};
+    PRAGMA user_version = {FORMAT_VERSION};
+    CREATE TABLE profiles (name TEXT PRIMARY KEY, record BLOB NOT NULL);
+    CREATE TABLE cells (cell TEXT, key TEXT, record BLOB NOT NULL, PRIMARY KEY (cell, key));
+"""
+# The lock is the claim of ownership. A rollback journal, unlike a write-ahead log, leaves every
+# commit in the one file, and opening a file to refuse it writes nothing.
+_SETTINGS = """
+    PRAGMA locking_mode = EXCLUSIVE;
+    PRAGMA page_size = 16384;
+    PRAGMA synchronous = EXTRA;
+    PRAGMA fullfsync = ON;
+    PRAGMA secure_delete = OFF;
+    PRAGMA trusted_schema = OFF;
+"""
+# Each statement waits for the interpreter lock behind a step, so rows go in few statements.
+# But a statement's rows are copied with that lock held.
+_STATEMENT_BYTES = 2**21
+_STATEMENT_ROWS = 256
+_Row = tuple[str, str, bytes]
+
+
+class SqliteStore:
+    """Creates the file if need be, and holds it against all other processes until closed."""
+
+    def __init__(self, path: Path, read_only: bool = False) -> None:
+        self.name = str(path)
+        self._lock = threading.Lock()
+        self._revision = Revision(0, 0)
+        _check_header(path, read_only)
+        with self._using():
+            self._database = sqlite3.connect(
+                f"{path.resolve().as_uri()}?mode={'ro' if read_only else 'rw'}",
+                uri=True,
+                timeout=0.2,
+                isolation_level=None,
+                check_same_thread=False,
+            )
+            try:
+                self._database.executescript(_SETTINGS)
+                if not read_only:
+                    self._claim()
+                self._check_structure()
+            except BaseException:
+                self._database.close()
+                raise
+
+    def read_profiles(self) -> tuple[Revision, Records]:
+        with self._using():
+            return self._revision, dict(self._database.execute("SELECT name, record FROM profiles"))
+
+    def write_profiles(self, updates: Updates, revision: Revision) -> bool:
+        with self._using():
+            if revision != self._revision:
+                return False
+            with self._transaction():
+                self._update_profiles(updates)
+            self._revision = Revision(0, revision.number + 1)
+        return True
+
+    def cell_names(self) -> list[str]:
+        with self._using():
+            return [name for (name,) in self._database.execute("SELECT DISTINCT cell FROM cells")]
+
+    def read_cell(self, cell: str) -> Records:
+        with self._using():
+            query = "SELECT key, record FROM cells WHERE cell = ?"
+            return dict(self._database.execute(query, (cell,)))
+
+    def write_cells(self, changes: Sequence[Change]) -> set[str]:
+        with self._using(), self._transaction():
+            self._update_cells(changes)
+        return set()
+
+    def replace(self, contents: Contents) -> None:
+        with self._using():
+            with self._transaction():
+                self._database.execute("DELETE FROM profiles")
+                self._database.execute("DELETE FROM cells")
+                self._update_profiles(contents.profiles)
+                self._update_cells([Change(*each) for each in contents.cells.items()])
+            self._revision = Revision(0, self._revision.number + 1)
+
+    def close(self) -> None:
+        with self._using():
+            self._database.close()
+
+    def _claim(self) -> None:
+        (version,) = self._database.execute("PRAGMA user_version").fetchone()
+        self._database.executescript(f"BEGIN EXCLUSIVE; {'' if version else _SCHEMA} COMMIT;")
+
+    def _check_structure(self) -> None:
+        """Checksums cover what records hold, but not a record that has dropped out of its tree."""
+        (verdict,) = self._database.execute("PRAGMA integrity_check(1)").fetchone()
+        if verdict != "ok":
+            raise UnreadableError(f"{self.name} is damaged: {verdict.splitlines()[-1]}")
+
+    def _update_profiles(self, updates: Updates) -> None:
+        for name, record in updates.items():
+            if record is None:
+                self._database.execute("DELETE FROM profiles WHERE name = ?", (name,))
+            else:
+                self._database.execute("REPLACE INTO profiles VALUES (?, ?)", (name, record))
+
+    def _update_cells(self, changes: Sequence[Change]) -> None:
+        rows: list[_Row] = []
+        for cell, updates, whole, *_ in changes:
+            stale = {key for key, record in updates.items() if record is None}
+            if whole:
+                stored = self._database.execute("SELECT key FROM cells WHERE cell = ?", (cell,))
+                stale |= {key for (key,) in stored if key not in updates}
+            for key in stale:
+                self._database.execute("DELETE FROM cells WHERE cell = ? AND key = ?", (cell, key))
+            rows += [(cell, key, record) for key, record in updates.items() if record is not None]
+        for batch in _batches(rows):
+            self._database.execute(
+                f"INSERT INTO cells VALUES {', '.join(['(?, ?, ?)'] * len(batch))} "
+                "ON CONFLICT (cell, key) DO UPDATE SET record = excluded.record",
+                [value for row in batch for value in row],
+            )
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        with self._database:
+            self._database.execute("BEGIN")
+            yield
+
+    @contextmanager
+    def _using(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+            # Text that is not UTF-8 has no code, and a broken schema the general one.
+            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+            if code == sqlite3.SQLITE_BUSY:
+                raise ConflictError(f"{self.name} is in use by a running server") from None
+            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
+                raise UnreadableError(f"{self.name} is damaged: {error}") from None
+            raise StoreError(f"{self.name}: {error}") from None
+
+
+def _check_header(path: Path, read_only: bool) -> None:
+    """Look before SQLite does, since it would replay a stranger's journal."""
+    mode = "rb" if read_only else "a+b"
+    with open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.seek(0)
+        header = file.read(_HEADER.size)
+    if not header and not read_only:  # new, or killed before its first commit
+        return
+    magic, version, application = _HEADER.unpack(header.ljust(_HEADER.size))
+    if (magic, application) != (_MAGIC, _APPLICATION_ID):
+        raise UnreadableError(f"{path} is not a linkpilot state file")
+    check_version(version, str(path))
+
+
+def _batches(rows: list[_Row]) -> Iterator[list[_Row]]:
+    start = size = 0
+    for stop, (_, _, record) in enumerate(rows, 1):
+        size += len(record)
+        if size >= _STATEMENT_BYTES or stop - start == _STATEMENT_ROWS or stop == len(rows):
+            yield rows[start:stop]
+            start, size = stop, 0

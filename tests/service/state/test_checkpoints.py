@@ -1,0 +1,181 @@
+import asyncio
+import time
+
+import numpy as np
+import pytest
+
+from keeping import PROFILES, play, started, wait
+from linkpilot.api import Outcomes, Profile
+from linkpilot.api.errors import LimitError
+from linkpilot.service import Engine, Limits
+from linkpilot.service.state.snapshot import take_snapshot
+from linkpilot.service.state.store import Change
+
+PRESET = "nr-table2"
+
+
+def rows_by_link(engine):
+    found = {}
+    for cell in engine.site.cells.values():
+        for name, table in cell.tables.items():
+            arrays = {key: array.copy() for key, array in table.arrays().items()}
+            ledger = arrays.pop("ledger")
+            ledger["dirty"] = False
+            for slot in np.flatnonzero(ledger["live"]):
+                # Through lists, since copying records leaves their padding undefined.
+                row = [repr(array[slot].tolist()) for array in (ledger, *arrays.values())]
+                found[cell.name, name, int(ledger["link"][slot])] = row
+    return found
+
+
+def ack(engine, links, **options):
+    return engine.step(PRESET, links, outcomes=Outcomes(links, arm=3, acks=1), **options)
+
+
+@pytest.mark.parametrize("profile", PROFILES, ids=lambda profile: profile.name)
+def test_every_policy_continues_with_identical_decisions(profile, file):
+    plain = Engine()
+    plain.put_profile(profile)
+    with started(file) as keeper:
+        wait(keeper.put_profile(profile))
+        arms = play(keeper.engine, profile.name, range(100))
+        wait(keeper.stop())
+    with started(file) as keeper:
+        arms += play(keeper.engine, profile.name, range(100, 200))
+        arms += play(keeper.engine, profile.name, range(200, 220), links=[9, 1])
+    expected = play(plain, profile.name, range(200))
+    assert arms == expected + play(plain, profile.name, range(200, 220), links=[9, 1])
+    assert len(np.unique(arms[100:200])) > 1
+
+
+class Meddler:
+    """Takes the place of `Turns`, and changes the cell in every way between any two blocks."""
+
+    def __init__(self, engine):
+        self.engine, self.turns, self.random = engine, 0, np.random.default_rng(0)
+
+    async def make_way(self):
+        self.turns += 1
+        some = self.random.integers(0, 3000, 50)
+        ack(self.engine, some, time_s=700 + self.turns, source="late", sequence=self.turns)
+        self.engine.step(PRESET, reset=self.random.integers(0, 3000, 5))
+        self.engine.reset_link(PRESET, 1400 - self.turns)
+        self.engine.delete_link(PRESET, 1300 - self.turns)
+        self.engine.set_allowed_arms(PRESET, 1200 - self.turns, [1])
+        self.engine.sweep_a_little()
+        ack(self.engine, 10_000 * self.turns + np.arange(100))  # into the slots just freed
+
+
+def test_a_snapshot_is_of_one_instant_whatever_happens_while_it_is_copied(file):
+    with started(file) as keeper:
+        engine = keeper.engine
+        ack(engine, np.arange(2000), time_s=0)
+        ack(engine, np.arange(1500), time_s=500, source="early", sequence=1)
+        before, meddler = rows_by_link(engine), Meddler(engine)
+        cell = engine.site.cells[""]
+        records, _ = wait(
+            take_snapshot(cell, 0.0 + cell.called_s, keeper.profiles.generation_of, {}, meddler)
+        )
+        assert meddler.turns > 3
+        wait(keeper.profiles.store_new())
+        keeper.store.write_cells([Change("", records)])
+    with started(file) as keeper:
+        assert rows_by_link(keeper.engine) == before
+        assert ack(keeper.engine, [0], source="early", sequence=1).duplicate
+        assert not ack(keeper.engine, [0], source="late", sequence=1).duplicate
+
+
+def test_what_changes_during_one_checkpoint_is_in_the_next(file):
+    with started(file) as keeper:
+        ack(keeper.engine, np.arange(2000), time_s=0)
+        ack(keeper.engine, np.arange(1500), time_s=500)
+        turns, keeper.checkpoints.turns = keeper.checkpoints.turns, Meddler(keeper.engine)
+        wait(keeper.checkpoint())
+        keeper.checkpoints.turns = turns
+        wait(keeper.checkpoint())
+        expected = rows_by_link(keeper.engine)
+    with started(file) as keeper:
+        assert rows_by_link(keeper.engine) == expected
+
+
+def test_only_what_changed_is_stored_again(file):
+    with started(file) as keeper:
+        ack(keeper.engine, np.arange(5000))
+        sizes = []
+        for links in ([], [], [7]):
+            if links:
+                ack(keeper.engine, links)
+            keeper.health.stored_bytes = 0
+            wait(keeper.checkpoint())
+            sizes.append(keeper.health.stored_bytes)
+    assert sizes[1] == 0 < sizes[2] < sizes[0] / 10
+
+
+def test_expired_links_and_cells_leave_the_store(file):
+    now_s = [0.0]
+    with started(file, Limits(cell_idle_s=1000), lambda: now_s[0]) as keeper:
+        ack(keeper.engine, np.arange(1000))
+        for now_s[0], keys in ((0, None), (700, {"cell"}), (1100, set())):
+            while keeper.engine.sweep_a_little():
+                pass
+            wait(keeper.checkpoint())
+            assert keys is None or keeper.store.read_cell("").keys() == keys
+        wait(keeper.checkpoint())
+        assert keeper.checkpoints.names() == keeper.store.cell_names() == []
+
+
+@pytest.mark.parametrize("callers_clock", [False, True])
+def test_time_spent_stopped_makes_nothing_idle(file, monkeypatch, callers_clock):
+    week_s, now_s = 7 * 86_400, [0.0]
+    with started(file, None, lambda: now_s[0]) as keeper:
+        ack(keeper.engine, [1, 2], time_s=0 if callers_clock else None)
+        now_s[0] = 400
+        wait(keeper.stop())
+    stopped_at_s = time.time()
+    monkeypatch.setattr(time, "time", lambda: stopped_at_s + week_s)
+    now_s[0] = 12_345  # another boot's monotonic clock
+    with started(file, None, lambda: now_s[0]) as keeper:
+        engine = keeper.engine
+        while engine.sweep_a_little():
+            pass
+        assert not ack(engine, [1], time_s=week_s + 400 if callers_clock else None).created[0]
+        assert engine.get_link(PRESET, 2).summary.idle_s == pytest.approx(400, abs=5)
+        assert engine.site.cells[""].clock.now_s > 1000  # but the channel has aged
+
+
+def test_lowered_limits_lose_no_stored_link(file):
+    with started(file) as keeper:
+        for cell in "abc":
+            ack(keeper.engine, np.arange(100), cell=cell)
+        wait(keeper.stop())
+    with started(file, Limits(max_links=10, max_cells=1)) as keeper:
+        assert not ack(keeper.engine, np.arange(100), cell="c").created.any()
+        with pytest.raises(LimitError, match="max_links"):
+            ack(keeper.engine, [100], cell="c")
+
+
+def test_a_deleted_profiles_links_do_not_pass_to_its_namesake(file):
+    profile = Profile(name="p", rates=(1, 2))
+    with started(file) as keeper:
+        wait(keeper.put_profile(profile))
+        keeper.engine.step("p", [1])
+        wait(keeper.checkpoint())
+        wait(keeper.delete_profile("p"))
+        wait(keeper.put_profile(profile))
+    with started(file) as keeper:
+        assert keeper.engine.list_links("p").links == ()
+
+
+def test_steps_run_while_a_checkpoint_is_copied(file):
+    async def count_turns(keeper):
+        keeper.checkpoints.turns.serving = True
+        table, turns = keeper.engine.site.cells[""].tables[PRESET], 0
+        saving = asyncio.create_task(keeper.checkpoint())
+        while not saving.done():
+            turns += table.before_change is not None
+            await asyncio.sleep(0)
+        return turns
+
+    with started(file) as keeper:
+        ack(keeper.engine, np.arange(20_000))
+        assert wait(count_turns(keeper)) > 0
