@@ -6,7 +6,6 @@ The arms come from the `PHYAbstraction` that it is given, the same tables that O
 import secrets
 from collections import deque
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -39,6 +38,9 @@ class _Sent(NamedTuple):
     table: Ints  # its place among the tables in use
     arm: Ints
     time_s: Floats
+
+    def copy(self) -> "_Sent":
+        return _Sent(self.table.copy(), self.arm.copy(), self.time_s.copy())
 
 
 class LinkAdaptation:
@@ -133,7 +135,7 @@ class LinkAdaptation:
         )
         now_s = self._slot * self._slot_s
         answered = self._in_flight[0]
-        sent = deepcopy(self._in_flight[-1])
+        sent = self._in_flight[-1].copy()
         mcs = np.full(len(allocated), _UNSCHEDULED_MCS, np.int64)
         for place, table in enumerate(self._tables.values()):
             users = np.flatnonzero((table_of_user == place) & (allocated > 0))
