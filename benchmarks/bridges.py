@@ -26,9 +26,9 @@ def unaided_gnb(channel, seed, target):
     return gnb.run_unaided(gnb.Gnb(channel, 2000 * SECONDS, olla_target=target, seed=seed))
 
 
-def bridged_access_point(channel, seed):
+def bridged_access_point(channel, seed, max_outage=0.1):
     radio = access_point.AccessPoint(channel, SECONDS, seed=seed)
-    return access_point.Bridged(radio, Engine()).run(SECONDS)
+    return access_point.Bridged(radio, Engine(), max_outage=max_outage).run(SECONDS)
 
 
 def unaided_access_point(channel, seed):
@@ -46,13 +46,20 @@ CONTESTS = {
             "and 2% of reports lost": lambda *case: bridged_gnb(*case, report_loss=0.02),
         },
     ),
-    "orca": (range(100, 112), {"Minstrel": unaided_access_point, "bridge": bridged_access_point}),
+    "orca": (
+        range(100, 112),
+        {
+            "Minstrel": unaided_access_point,
+            "bridge at 10%": bridged_access_point,
+            "bridge at 30%": lambda *case: bridged_access_point(*case, 0.3),
+        },
+    ),
 }
 
 
 def summary(play, channel, seeds):
     scores = [play(channel, seed) for seed in seeds]
-    return f"{mean(s.goodput for s in scores):#.3g} ({mean(s.outage for s in scores):.1%})"
+    return f"{mean(s.goodput for s in scores):#.4g} ({mean(s.outage for s in scores):.1%})"
 
 
 def main():

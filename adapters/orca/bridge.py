@@ -132,6 +132,8 @@ class Bridge:
             return
         if (earlier := self.held.get(station.mac)) and earlier.phy != station.phy:
             self._commands.append(wire.set_mode(earlier, "auto"))
+        if not self._link(station.phy, station.mac):
+            self._notify(f"following {station.mac}, which has {len(allowed)} rates")
         safest = min(allowed, key=lambda arm: table.rates[arm].threshold_db)
         self._links[wire.link_id(station.mac)] = _Link(station, allowed, safest)
         if station.is_manual and not self._settings.shadow:
@@ -207,17 +209,17 @@ class Bridge:
             link.advised = arm
         if self._settings.shadow or link.advised is None:
             return
-        rates, station = self._table.rates, link.station
+        table, station = self._table, link.station
         if link.chain is None:
             self.held[station.mac] = station
             self._commands.append(wire.set_mode(station, "manual"))
-        arms = dict.fromkeys((link.advised, fallback, link.safest))
-        chain = wire.set_rates(station, [(rates[each].number, _TRIES) for each in arms])
+        arms = table.retry_chain(link.advised, fallback, link.safest, link.allowed)
+        chain = wire.set_rates(station, [(table.rates[each].number, _TRIES) for each in arms])
         if chain != link.chain:
             link.chain = chain
             self._commands.append(chain)
         if exploring:
-            self._commands.append(wire.set_probe(station, rates[arm].number))
+            self._commands.append(wire.set_probe(station, table.rates[arm].number))
 
     def _hand_back(self) -> None:
         self._commands += [wire.set_mode(station, "auto") for station in self.held.values()]

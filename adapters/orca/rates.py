@@ -1,7 +1,7 @@
 """A profile made of the rates that an access point announces."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from linkpilot.adapters.orca.wire import RATES_PER_GROUP, Group
@@ -13,6 +13,7 @@ _FRAME_BITS = 8 * 1200
 _OVERHEAD_NS = 150_000
 _USUAL_AGGREGATE = 16
 _SHORT_GUARD_DB = 0.3  # also keeps the long guard interval in reach, one rung below
+_RETRY_STEP = 2  # rates down its group, for a chain's second stage
 
 _MCS_DB = get_preset("802.11ac-20mhz-1ss-gi800").thresholds_db
 _LEGACY_DB = get_preset("802.11g").thresholds_db
@@ -38,6 +39,17 @@ class RateTable:
             for place in range(min(len(group.airtimes_ns), len(_THRESHOLDS_DB.get(group.kind, ()))))
         ]
         self.arms = {rate.number: arm for arm, rate in enumerate(self.rates)}
+
+    def retry_chain(
+        self, arm: int, fallback: int, safest: int, allowed: Container[int]
+    ) -> list[int]:
+        """Ever slower arms, and last of all the safest."""
+        chain = [arm]
+        has_step = self.rates[arm].number % RATES_PER_GROUP >= _RETRY_STEP
+        for each in (arm - _RETRY_STEP * has_step, fallback):
+            if each in allowed and self.rates[each].mbit_s < self.rates[chain[-1]].mbit_s:
+                chain.append(each)
+        return list(dict.fromkeys([*chain, safest]))
 
     def profile(self, name: str, max_outage: float) -> Profile:
         families = list(dict.fromkeys(rate.family for rate in self.rates))

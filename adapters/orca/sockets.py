@@ -10,10 +10,10 @@ from linkpilot.adapters.orca.bridge import Bridge
 from linkpilot.api import InvalidError, UnavailableError
 from linkpilot.api.addresses import host_and_port
 
-REFRESH_S = 0.005
+REFRESH_S = 0.002
 _PATIENCE_S = 3.0
 _POLL_S = 0.1
-_READ_BYTES = 2**16
+_READ_BYTES = 2**18
 _LONGEST_LINE_BYTES = 4096
 
 
@@ -77,8 +77,8 @@ def _hand_back(daemon: _Daemon, bridge: Bridge, address: str) -> None:
             _release(again, bridge)
     if bridge.held:
         raise UnavailableError(
-            f"lost orca-rcd at {address}, and {', '.join(bridge.held)} may be left in manual mode:"
-            " run the bridge again once it is back"
+            f"lost orca-rcd at {address}, and {', '.join(sorted(bridge.held))} may be left in"
+            " manual mode: run the bridge again once it is back"
         )
 
 

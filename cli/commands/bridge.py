@@ -131,6 +131,7 @@ def _session(
         target.or_private_server() as server,
         server.connect(deadline_s=DEADLINE_S, admin_deadline_s=2 * DEADLINE_S) as pilot,
     ):
+        # A handler that set the event itself could deadlock with the wait that it interrupted.
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM):
             signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
         signal.setitimer(signal.ITIMER_REAL, duration_s or 0)
