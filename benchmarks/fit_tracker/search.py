@@ -85,10 +85,18 @@ def score(goodput: float, outage: float) -> float:
     return goodput - 0.12 * max(outage - 1, 0) - 0.8 * np.clip(outage - 1.05, 0, 0.5)
 
 
+def cost(goodput: float, outage: float) -> float:
+    return float(np.log(max(1 - score(goodput, outage), 0) + _LOSS_OFFSET))
+
+
+def mean_cost(constants: Constants, trials: Sequence[Trial]) -> float:
+    return float(np.mean([cost(*trial.play(constants, seed)) for seed, trial in enumerate(trials)]))
+
+
 def improve(
     constants: Constants, trials: Sequence[Trial], steps: int, pace: float, rng: Generator
-) -> Iterator[tuple[Constants, float]]:
-    """Yield the constants after each step, with the mean score of its perturbations."""
+) -> Iterator[Constants]:
+    """Yield the constants after each step."""
     names = list(constants)
     sizes = [len(constants[name]) for name in names]
     ends = np.cumsum(sizes)
@@ -108,15 +116,14 @@ def improve(
         noise = rng.standard_normal((PAIRS, len(point)))
         # Moving a constant of all filters, or at both targets, is a direction worth sampling.
         noise = 0.95 * noise + 0.3 * np.repeat(rng.standard_normal((PAIRS, len(names))), sizes, 1)
-        scores = np.empty((PAIRS, 2))
+        costs = np.empty((PAIRS, 2))
         for pair, index in enumerate(rng.choice(len(trials), PAIRS, replace=False)):
             seed = rng.integers(2**32)
             for side, sign in enumerate((1, -1)):
                 tried = constants_at(point + sign * reach * noise[pair])
-                scores[pair, side] = score(*trials[index].play(tried, seed))
-        gains = np.diff(np.log(np.maximum(1 - scores, 0) + _LOSS_OFFSET))[:, 0]
-        gains = np.clip(gains, -_CLIPPED_DIFFERENCE, _CLIPPED_DIFFERENCE)
+                costs[pair, side] = cost(*trials[index].play(tried, seed))
+        gains = np.clip(costs[:, 1] - costs[:, 0], -_CLIPPED_DIFFERENCE, _CLIPPED_DIFFERENCE)
         gradient = gains @ noise / np.linalg.norm(gains)  # in standard errors
         point = np.clip(point + pace * reach * gradient + PULL_BACK * (start - point), low, high)
         average += (point - average) * min(4 / step, 1)
-        yield constants_at(average), float(scores.mean())
+        yield constants_at(average)

@@ -116,7 +116,7 @@ def wifi_trial(rng: Generator) -> WifiTrial:
         luck=_LUCKS[0],
     )
     oracle = (medium.success * lossless_mbps(medium)).max(axis=1) * (1 - medium.collision_chance)
-    max_outage = pick(rng, {0.1: 9, 0.01: 1})
+    max_outage = pick(rng, {0.1: 8, 0.01: 2})
     kind = f"{trouble} {motion}"
     return WifiTrial(kind, preset, max_outage, medium, medium.success.max(axis=1), oracle.mean())
 

@@ -123,7 +123,7 @@ def best_rung(link: Link, view: Outlook, price: float) -> tuple[int, float]:
 
 @inlined
 def _nearest_rung(link: Link, first: int, end: int) -> int:
-    steady = int(link.own.steady_rung)
+    steady: int = link.own.steady_rung
     if first <= steady < end:
         return steady
     near_db = threshold_db(link, steady)
@@ -150,12 +150,12 @@ def advise(link: Link, choice: Row, arms: Ints, hold: int, now_s: float) -> None
             if turn == 0:
                 note_doubt(own, tuning, _doubt_db(view), held)
                 price = outage_price(own, tuning, held)
-            own.steady_rung, chance = best_rung(link, view, price)
-            looked_s = ahead_s
+            steady, chance = best_rung(link, view, price)
+            own.steady_rung, looked_s = steady, ahead_s
             if turn == 0:
                 choice.unreachable = _is_unreachable(link, chance)
-                choice.fallback = link.ladder[_fallback(link, view, own.steady_rung)].arm
-        rung = own.steady_rung
+                choice.fallback = link.ladder[_fallback(link, view, steady)].arm
+        rung = steady
         own.since_probe += 1 + tuning.probe_pace * math.sqrt(held - 1)
         if is_scout_due(own, tuning, choice.unreachable):
             rung = _scout(link, rung)
@@ -163,7 +163,7 @@ def advise(link: Link, choice: Row, arms: Ints, hold: int, now_s: float) -> None
             rung = _probe(link, ahead_s, tempered, price, held)
         elif is_audit_due(own, tuning):
             rung = safest_rung(link)
-        choice.exploring |= rung != own.steady_rung
+        choice.exploring |= rung != steady
         arms[turn] = link.ladder[rung].arm
         note_advice(own, arms[turn], now_s)
         ahead_s += step_s

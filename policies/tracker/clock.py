@@ -21,7 +21,8 @@ CLOCK_FIELDS = [
     ("advised_per_round", np.float32),
     ("sent_in_round", np.float32),
     ("advised_in_round", np.float32),
-    ("delay_s", np.float32),  # of outcomes that carry no time
+    ("delay_s", np.float32),  # from advice to its first outcome
+    ("overridden", np.float32),  # the recent share of outcomes on arms that were not advised
     ("marker", np.int16),  # an advised arm whose first outcome will show the delay
     ("rounds", np.int16),  # stops at _ROUNDS_REMEMBERED
     ("untimed", np.bool_),
@@ -35,6 +36,7 @@ _LONGEST_ROUND = 4.0  # times the usual one: anything longer is a pause in traff
 _MARKER_PATIENCE_S = 0.02
 _LATEST_REPORT_S = 0.005
 _DELAY_GAIN = 0.25
+_OVERRIDE_GAIN = 0.05
 _NO_MARKER = -1
 
 
@@ -54,6 +56,7 @@ def time_of_outcome(link: Row, arm: int, count: float, time_s: float, now_s: flo
         _open_round(link, count, now_s)
     link.sent_in_round += count
     if not link.untimed:
+        link.delay_s = max(now_s - time_s, (1 - _DELAY_GAIN) * link.delay_s)
         return float(time_s + link.skew_s)
     if arm == link.marker:
         waited_s = link.round_at_s - link.marker_at_s
@@ -93,16 +96,27 @@ def _open_round(link: Row, count: float, now_s: float) -> None:
 def note_advice(link: Row, arm: int, now_s: float) -> None:
     """Mark an arm that is not already in flight: its first outcome will answer this advice."""
     link.advised_in_round += 1
-    if not link.untimed and link.rounds > 0:
-        return
-    bit = 1 << (arm & 31)
     link_s = now_s + link.skew_s
     if link_s - link.marker_at_s > 2 * link.delay_s + _MARKER_PATIENCE_S and link.rounds > 0:
         link.advised_earlier, link.advised_lately = link.advised_lately, 0
         link.marker, link.marker_at_s = _NO_MARKER, link_s
-    if link.marker == _NO_MARKER and not (link.advised_lately | link.advised_earlier) & bit:
+    if link.marker == _NO_MARKER and not _was_advised(link, arm):
         link.marker, link.marker_at_s = arm, link_s
-    link.advised_lately |= bit
+    link.advised_lately |= 1 << (arm & 31)
+
+
+@inlined
+def _was_advised(link: Row, arm: int) -> bool:
+    """Whether advice that may still be in flight named this arm."""
+    return bool((link.advised_lately | link.advised_earlier) >> (arm & 31) & 1)
+
+
+@inlined
+def is_heeded(link: Row, arm: int) -> bool:
+    """Whether an outcome followed advice. In shadow mode some seem to, but only by chance."""
+    advised = _was_advised(link, arm)
+    link.overridden += _OVERRIDE_GAIN * (max(1.0 - advised, 1e-6) - link.overridden)
+    return advised and bool(link.overridden < 0.5)
 
 
 @inlined

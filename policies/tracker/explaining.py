@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from linkpilot.policies.interface import CHOICE, Blocked, Explanation, Floats, Ints, Records
+from linkpilot.policies.interface import Blocked, Explanation, Floats, Records
 from linkpilot.policies.jit import kernel
-from linkpilot.policies.tracker.choosing import advise, outlook, own_terms, success
+from linkpilot.policies.tracker.choosing import outlook, own_terms, success
 from linkpilot.policies.tracker.clock import uses_per_advice
 from linkpilot.policies.tracker.floor import likely_floor
 from linkpilot.policies.tracker.ladder import health
@@ -12,20 +12,22 @@ from linkpilot.policies.tracker.lanes import total
 from linkpilot.policies.tracker.price import outage_price
 from linkpilot.policies.tracker.state import TrackerState, link_at, threshold_db
 
-_DECISIONS_SAMPLED = 200
 _BOUND_DEVIATIONS = 2.0
 _DETAILS = ("snr_db", "snr_deviation_db", "report_bias_db", "unavoidable_loss", "outage_price")
 _SICK = 0.7
 
 
 def explain_link(
-    state: TrackerState, tuning: Records, ladder: Records, blocked: Blocked, now_s: float
+    state: TrackerState,
+    tuning: Records,
+    ladder: Records,
+    blocked: Blocked,
+    now_s: float,
+    mixture: Floats,
 ) -> Explanation:
-    """`state` is a copy of one link, which this uses up."""
+    """`state` and `blocked` hold one link."""
     columns = np.empty((5, len(ladder)))
-    arms = np.empty((_DECISIONS_SAMPLED, 1), np.int64)
-    choices = np.zeros(1, CHOICE)
-    values = _describe(*state, tuning, ladder, blocked, now_s, columns, choices, arms)
+    values = _describe(*state, tuning, ladder, blocked, now_s, columns)
     estimates, lower, upper, healths, thresholds_db = columns
     details = dict(zip(_DETAILS, values, strict=True))
     if state.links["reports"][0] == 0:
@@ -36,7 +38,7 @@ def explain_link(
         estimates=estimates,
         lower=lower,
         upper=upper,
-        mixture=np.bincount(arms[:, 0], minlength=len(ladder)) / len(arms),
+        mixture=mixture,
         details=details,
         arm_details={"health": healths, "threshold_db": thresholds_db},
         notes=(f"arms {sick} fail more often than the SNR explains",) if sick else (),
@@ -53,8 +55,6 @@ def _describe(
     blocked: Blocked,
     now_s: float,
     columns: Floats,
-    choices: Records,
-    arms: Ints,
 ) -> tuple[float, ...]:
     link = link_at(links, rungs, groups, tuning, ladder, blocked, 0)
     own = link.own
@@ -71,7 +71,5 @@ def _describe(
     apart_db = seen.level + seen.fade - snr_db
     variance = seen.level_variance + 2 * seen.covariance + seen.fade_variance + apart_db * apart_db
     price = outage_price(own, link.tuning, uses_per_advice(own))
-    for turn in range(len(arms)):
-        advise(link, choices[0], arms[turn], 1, now_s)
     deviation_db = max(total(own.weight * variance), 0.0) ** 0.5
     return snr_db, deviation_db, total(own.weight * own.bias), likely_floor(own, link.tuning), price

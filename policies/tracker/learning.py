@@ -18,6 +18,7 @@ from linkpilot.policies.tracker.bank import (
 )
 from linkpilot.policies.tracker.clock import (
     held_s,
+    is_heeded,
     start_clock,
     time_of_outcome,
     time_of_report,
@@ -221,7 +222,7 @@ def _sweep(link: Link) -> float:
 
 @inlined
 def _settle(link: Link, heard: Heard, verdict: Verdict) -> None:
-    """Charge the losses that a safer arm could have avoided."""
+    """Charge the losses that a safer arm could have avoided, if the arm was the one advised."""
     own, tuning = link.own, link.tuning
     excused = excused_loss(own, tuning, verdict.blamed)
     forgive(own, tuning, heard.sent, likely_floor(own, tuning))
@@ -229,8 +230,9 @@ def _settle(link: Link, heard: Heard, verdict: Verdict) -> None:
         excused = heard.lost
         if verdict.clear > _SURE:
             record_audit(own, tuning, heard.sent, heard.sent * heard.lost)
-    charged = heard.sent * (heard.lost - excused)
-    charge(own, tuning, link.ladder[heard.rung].rate, heard.sent, charged, uses_per_advice(own))
+    if is_heeded(own, link.ladder[heard.rung].arm):
+        charged = heard.sent * (heard.lost - excused)
+        charge(own, tuning, link.ladder[heard.rung].rate, heard.sent, charged, uses_per_advice(own))
 
 
 @vector_kernel

@@ -3,7 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from linkpilot.policies.interface import Blocked, Explanation, Ints, Policy, Problem, Records
+from linkpilot.policies.interface import (
+    CHOICE,
+    Blocked,
+    Explanation,
+    Ints,
+    Policy,
+    Problem,
+    Records,
+)
 from linkpilot.policies.jit import kernel
 from linkpilot.policies.tracker.choosing import advise
 from linkpilot.policies.tracker.explaining import explain_link
@@ -12,6 +20,8 @@ from linkpilot.policies.tracker.lanes import with_lanes
 from linkpilot.policies.tracker.learning import learn_outcome, learn_report, start_link
 from linkpilot.policies.tracker.state import LINK, TrackerState, link_at
 from linkpilot.policies.tracker.tuning import build_tuning, fitted_constants
+
+_DECISIONS_SAMPLED = 100
 
 
 class Tracker(Policy[TrackerState]):
@@ -62,8 +72,18 @@ class Tracker(Policy[TrackerState]):
     def explain(
         self, state: TrackerState, blocked: Blocked, slot: int, now_s: float
     ) -> Explanation:
-        copy = TrackerState(*(array[slot : slot + 1].copy() for array in state))
-        return explain_link(copy, self.tuning, self.ladder, blocked[slot : slot + 1], now_s)
+        link = TrackerState(*(array[slot : slot + 1] for array in state))
+        blocked = blocked[slot : slot + 1]
+        # The mixture is what a copy of the link would advise if it heard nothing more.
+        choices, arms = (
+            np.zeros(_DECISIONS_SAMPLED, CHOICE),
+            np.empty((_DECISIONS_SAMPLED, 1), np.int64),
+        )
+        self.choose(
+            TrackerState(*(array.copy() for array in link)), blocked, choices, arms, 1, now_s
+        )
+        mixture = np.bincount(arms[:, 0], minlength=len(self.ladder)) / len(arms)
+        return explain_link(link, self.tuning, self.ladder, blocked, now_s, mixture)
 
 
 @kernel

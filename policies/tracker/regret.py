@@ -13,7 +13,7 @@ from linkpilot.policies.jit import inlined
 from linkpilot.policies.mixtures import BLOCKED, best_goodput, pair_goodput
 from linkpilot.policies.tracker.bank import mean_snr_db
 from linkpilot.policies.tracker.ladder import health
-from linkpilot.policies.tracker.lanes import total
+from linkpilot.policies.tracker.lanes import sqrt, total
 from linkpilot.policies.tracker.state import Link, allows, threshold_db
 
 _MOVED_DB = 1.5
@@ -28,13 +28,13 @@ _MODEL_SCALE_DB = 0.3
 def book_regret(link: Link, kept: float) -> float:
     """What the estimate has grown by since the last call. Then counts fade to the share `kept`."""
     own, arms = link.own, len(link.ladder)
-    snr_db = mean_snr_db(own)
+    snr_db, doubt_db = mean_snr_db(own), total(own.weight * sqrt(own.ll))
     rates, success, order = np.empty(arms), np.empty(arms), np.empty(arms, np.int64)
     sent = delivered = 0.0
     own.tally_floor = 1
     for rung, counts in enumerate(link.rungs):
         rates[rung], order[rung] = link.ladder[rung].rate, link.ladder[rung].by_rate
-        success[rung] = _success(link, rung, snr_db) if allows(link, rung) else BLOCKED
+        success[rung] = _success(link, rung, snr_db - doubt_db) if allows(link, rung) else BLOCKED
         own.tally_floor = min(own.tally_floor, 1 - counts.acked / (counts.tried + _UNPROVEN))
         sent += counts.tried
         delivered += rates[rung] * counts.acked
@@ -42,7 +42,7 @@ def book_regret(link: Link, kept: float) -> float:
     safe, risky, share, _ = best_goodput(rates, success, order, link.tuning.max_outage, vertices)
     regret = sent * pair_goodput(rates, success, safe, risky, share) - delivered
     added, own.booked_regret = regret - own.booked_regret, regret
-    if abs(snr_db - own.still_db) > _MOVED_DB:
+    if abs(snr_db - own.still_db) > _MOVED_DB + 2 * doubt_db:
         kept *= link.tuning.tally_kept_on_moving
     _fade_counts(link, kept)
     own.still_db += _STILL_GAIN * (snr_db - own.still_db)
