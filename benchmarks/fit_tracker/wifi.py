@@ -1,5 +1,6 @@
 """The Wi-Fi links that the tracker is fitted on: a wide random family, and its closed loop."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -45,11 +46,15 @@ class WifiTrial(NamedTuple):
     medium: Medium
     best_success: np.ndarray  # [tick]
     oracle_mbps: float
+    wait_s: float  # for other stations, before each attempt
+    clip_chance: float  # that a hidden station takes part of an aggregate
 
     def play(self, constants: Constants, seed: int) -> tuple[float, float]:
         medium = self.medium._replace(luck=_LUCKS[seed % len(_LUCKS)])
         link = one_link(self.preset, lossless_mbps(medium), self.max_outage, constants)
-        mbps, outage, unavoidable = _play(*link, medium, self.best_success)
+        mbps, outage, unavoidable = _play(
+            *link, medium, self.best_success, self.wait_s, self.clip_chance, seed
+        )
         # Where the target can be kept, collisions count against it too.
         excused = unavoidable if unavoidable > 0.7 * self.max_outage else 0
         return mbps / self.oracle_mbps, (outage - excused) / self.max_outage
@@ -59,7 +64,21 @@ _LUCKS = np.random.default_rng(0).random((16, 2, 100_003))
 
 
 @kernel
-def _play(links, rungs, groups, tuning, ladder, blocked, rows, medium, best_success):
+def _play(
+    links,
+    rungs,
+    groups,
+    tuning,
+    ladder,
+    blocked,
+    rows,
+    medium,
+    best_success,
+    wait_s,
+    clip_chance,
+    seed,
+):
+    np.random.seed(seed)
     outcome, choice, advice = rows[0][0], rows[2][0], rows[3]
     link = link_at(links, rungs, groups, tuning, ladder, blocked, 0)
     start_link(link.own, link.groups, link.tuning, 0.0)
@@ -72,13 +91,17 @@ def _play(links, rungs, groups, tuning, ladder, blocked, rows, medium, best_succ
         frames, clear = medium.frames[arm], 1 - medium.collision_chance[tick]
         outcome.arm, outcome.time_s, outcome.aggregate = arm, time_s, frames > 1
         outcome.acks = send(medium, attempts, turn, arm, frames)
+        if np.random.random() < clip_chance:
+            outcome.acks = math.ceil(outcome.acks * math.sqrt(np.random.random()))
         outcome.nacks = frames - outcome.acks
         frames_delivered += frames * clear * medium.success[tick, arm]
+        clear *= 1 - clip_chance / 3 * (frames > 1)
         delivered += clear * medium.success[tick, arm]
         deliverable += clear * best_success[tick]
         turn += 1
         learn_outcome(link, outcome, attempts.time_s[turn])
-    mbps = frames_delivered * FRAME_MBIT / attempts.time_s[turn]
+        attempts.time_s[turn] += wait_s
+    mbps = frames_delivered * FRAME_MBIT / (attempts.time_s[turn] - turn * wait_s)
     return mbps, 1 - delivered / turn, 1 - deliverable / turn
 
 
@@ -118,7 +141,10 @@ def wifi_trial(rng: Generator) -> WifiTrial:
     oracle = (medium.success * lossless_mbps(medium)).max(axis=1) * (1 - medium.collision_chance)
     max_outage = pick(rng, {0.1: 8, 0.01: 2})
     kind = f"{trouble} {motion}"
-    return WifiTrial(kind, preset, max_outage, medium, medium.success.max(axis=1), oracle.mean())
+    wait_s = between(rng, 0.004, 0.04) if rng.random() < (0.6 if collisions > 0.1 else 0.1) else 0.0
+    clip_chance = rng.uniform(0.1, 0.4) if collisions and rng.random() < 0.25 else 0.0
+    best = medium.success.max(axis=1), oracle.mean()
+    return WifiTrial(kind, preset, max_outage, medium, *best, wait_s, clip_chance)
 
 
 def _ragged(rng: Generator, medium: Medium, ticks: int) -> np.ndarray:

@@ -30,7 +30,7 @@ from linkpilot.policies.tracker.normal import exp, sine_and_cosine, tail_and_den
 _COVARIANCES = ("ll", "lf", "ls", "lb", "ff", "fs", "fb", "ss", "sb", "bb")
 BANK_FIELDS = [
     (name, LANES_FIELD)
-    for name in ("level", "fade", "slope", "bias", *_COVARIANCES, "weight", "floor", "pace")
+    for name in ("level", "fade", "slope", "bias", *_COVARIANCES, "weight", "floor")
 ]
 
 _MAX_VARIANCE = 100.0  # dB²: a level or bias that is this uncertain is simply unknown
@@ -83,7 +83,6 @@ def start(bank: Row, filters: Row, level_db: float, deviation_db: float, bias_db
     bank.ff = bank.ss = filters.fade_db * filters.fade_db
     bank.fade = bank.slope = bank.bias = zero
     bank.lf = bank.ls = bank.lb = bank.fs = bank.fb = bank.sb = zero
-    bank.pace = zero + 1
     bank.weight, bank.floor = filters.prior, filters.floor
 
 
@@ -96,7 +95,7 @@ def _flushed(x: Lanes) -> Lanes:
 @inlined
 def age(bank: Row, filters: Row, elapsed_s: float) -> None:
     """Move every filter forward in time."""
-    a, turn, d = _transition(filters, bank.pace * elapsed_s)
+    a, turn, d = _transition(filters, elapsed_s)
     bank.fade, bank.slope = _turned(bank.fade, bank.slope, a, turn, d)
     bank.lf, bank.ls = _turned(bank.lf, bank.ls, a, turn, d)
     bank.fb, bank.sb = _turned(bank.fb, bank.sb, a, turn, d)
@@ -106,12 +105,12 @@ def age(bank: Row, filters: Row, elapsed_s: float) -> None:
     bank.ff = most(a * ff + turn * fs + settled, _MIN_VARIANCE)
     bank.fs = a * sf + turn * ss
     bank.ss = most(d * ss - turn * sf + settled, _MIN_VARIANCE)
-    bank.ll += least(filters.drift * bank.pace * elapsed_s, most(_MAX_VARIANCE - bank.ll, 0))
+    bank.ll += least(filters.drift * elapsed_s, most(_MAX_VARIANCE - bank.ll, 0))
     bank.bb += least(filters.bias_drift * elapsed_s, most(_MAX_VARIANCE - bank.bb, 0))
 
 
 @inlined
-def _transition(filters: Row, elapsed_s: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+def _transition(filters: Row, elapsed_s: float) -> tuple[Lanes, Lanes, Lanes]:
     """A damped oscillator: (fade, slope) is multiplied by [[a, turn], [−turn, d]]."""
     memories = least(filters.fade_hz * elapsed_s, _FORGOTTEN_MEMORIES)
     kept = exp(-memories)
@@ -135,8 +134,8 @@ def forecast(bank: Row, filters: Row, ahead_s: float) -> Forecast:
     if ahead_s == 0:
         zero = 0 * bank.level
         return Forecast(bank.level, bank.fade, bank.ll, bank.lf, bank.ff, zero + 1, zero)
-    a, turn, _ = _transition(filters, bank.pace * abs(ahead_s))
-    drift = least(filters.drift * bank.pace * max(ahead_s, 0.0), _MAX_VARIANCE)
+    a, turn, _ = _transition(filters, abs(ahead_s))
+    drift = least(filters.drift * max(ahead_s, 0.0), _MAX_VARIANCE)
     return _project(bank, filters, a, turn if ahead_s > 0 else -turn, drift)
 
 
@@ -158,7 +157,7 @@ def _project(bank: Row, filters: Row, a: Lanes, b: Lanes, drift: Lanes) -> Forec
 @inlined
 def averaged(bank: Row, filters: Row, seen: Forecast, span_s: float) -> tuple[Forecast, Lanes]:
     """The mean SNR over a span around a forecast's moment, and the variance within that span."""
-    kept = 1 / (1 + filters.averaging_hz * bank.pace * span_s)
+    kept = 1 / (1 + filters.averaging_hz * span_s)
     drift = least(filters.drift * (span_s / 6), _MAX_VARIANCE)
     mean = _project(bank, filters, kept * seen.from_fade, kept * seen.from_slope, drift)
     within = filters.fade_db * filters.fade_db * (1 - kept)
@@ -276,11 +275,6 @@ def update(
     bank.ls += slope * lc
     bank.fs += slope * fc
     bank.sb += slope * bc
-
-    # Evidence that surprises a filter more than it expected says that the channel is quicker.
-    excess = least(most(stayed * calm_second * (variance - evidence.noise_variance), -1), 3)
-    pace = bank.pace * (1 + filters.pace_gain * excess) + filters.pace_decay * (1 - bank.pace)
-    bank.pace = least(most(pace, 1 / filters.pace_range), filters.pace_range)
 
     weight = bank.weight * likelihood
     weight *= 1 / total(weight)

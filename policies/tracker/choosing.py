@@ -12,7 +12,7 @@ from typing import NamedTuple
 from linkpilot.policies.interface import Ints
 from linkpilot.policies.jit import inlined, vector_kernel
 from linkpilot.policies.tracker.bank import Forecast, forecast, margin
-from linkpilot.policies.tracker.clock import note_advice, slot_s, uses_per_advice
+from linkpilot.policies.tracker.clock import by_hold, note_advice, slot_s, uses_per_advice
 from linkpilot.policies.tracker.floor import is_audit_due, likely_floor
 from linkpilot.policies.tracker.ladder import health
 from linkpilot.policies.tracker.lanes import Lanes, Row, least, most, sqrt, total
@@ -42,7 +42,7 @@ class Outlook(NamedTuple):
 
 
 @inlined
-def outlook(link: Link, ahead_s: float, optimism: float, tilt: float, margin_db: float) -> Outlook:
+def outlook(link: Link, ahead_s: float, held: float, optimism: float, tilt: float) -> Outlook:
     """`optimism` is in deviations of what an outcome could still teach a filter.
 
     `tilt`, per dB, favours the filters that expect most.
@@ -51,15 +51,19 @@ def outlook(link: Link, ahead_s: float, optimism: float, tilt: float, margin_db:
     seen = forecast(own, tuning, ahead_s)
     lasting = seen.from_fade * seen.from_fade * tuning.curiosity
     learnable = own.ll + lasting * (2 * own.lf + lasting * own.ff)
-    weight = own.weight
+    # Filters keep a little weight so that they can come back, but should not set the margin.
+    slight = by_hold(tuning.slight_weight, tuning.held_slight_weight, held)
+    weight = own.weight * own.weight / (own.weight + slight)
     if tilt:
         expected_db = seen.level + seen.fade - tuning.tilt_caution * sqrt(seen.fade_variance)
-        weight *= exp(tilt * least(expected_db - total(weight * expected_db), _MOST_TILTED_DB))
-        weight *= 1 / total(weight)
+        weight *= exp(tilt * least(expected_db - total(own.weight * expected_db), _MOST_TILTED_DB))
+    weight *= 1 / total(weight)
     return Outlook(
         seen,
-        optimism * tuning.boldness * sqrt(most(learnable, 0)) - margin_db,
-        tuning.curve_variance + own.curve_variance + tuning.jump_variance_hz * ahead_s,
+        optimism * tuning.boldness * sqrt(most(learnable, 0)) - guard_db(own, tuning, held),
+        tuning.curve_variance
+        + own.curve_variance
+        + by_hold(tuning.jump_variance_hz, tuning.held_jump_variance_hz, held) * ahead_s,
         weight * (1 - own.floor),
         optimism * tuning.group_optimism,
         min(own.tally_trust + tilt * tuning.tally_curiosity, 1.0) if tuning.contended else 0.0,
@@ -139,14 +143,12 @@ def advise(link: Link, choice: Row, arms: Ints, hold: int, now_s: float) -> None
     held = max(float(hold), uses_per_advice(own))
     step_s = held * slot_s(own)
     ahead_s = max(now_s + own.skew_s - own.bank_s, 0.0) + tuning.hold_reach * (step_s - slot_s(own))
-    tempered = 1 / (1 + tuning.hold_tempering * math.sqrt(held - 1))
     choice.exploring = False
     looked_s = -1.0
     for turn in range(len(arms)):
         if ahead_s > looked_s * _REFORECAST_GROWTH:
-            view = outlook(
-                link, ahead_s, tuning.optimism * tempered, 0.0, guard_db(own, tuning, held)
-            )
+            optimism = by_hold(tuning.optimism, tuning.held_optimism, held)
+            view = outlook(link, ahead_s, held, optimism, 0.0)
             if turn == 0:
                 note_doubt(own, tuning, _doubt_db(view), held)
                 price = outage_price(own, tuning, held)
@@ -155,18 +157,28 @@ def advise(link: Link, choice: Row, arms: Ints, hold: int, now_s: float) -> None
             if turn == 0:
                 choice.unreachable = _is_unreachable(link, chance)
                 choice.fallback = link.ladder[_fallback(link, view, steady)].arm
-        rung = steady
-        own.since_probe += 1 + tuning.probe_pace * math.sqrt(held - 1)
-        if is_scout_due(own, tuning, choice.unreachable):
-            rung = _scout(link, rung)
-        elif own.since_probe >= tuning.probe_gap:
-            rung = _probe(link, ahead_s, tempered, price, held)
-        elif is_audit_due(own, tuning):
-            rung = safest_rung(link)
+        rung = _next_rung(link, ahead_s, held, price, choice.unreachable)
         choice.exploring |= rung != steady
         arms[turn] = link.ladder[rung].arm
         note_advice(own, arms[turn], now_s)
         ahead_s += step_s
+
+
+@inlined
+def _next_rung(link: Link, ahead_s: float, held: float, price: float, unreachable: bool) -> int:
+    """The steady rung, unless it is time to learn something."""
+    own, tuning = link.own, link.tuning
+    steady: int = own.steady_rung
+    own.since_probe += 1
+    if is_audit_due(own, tuning, held):
+        return safest_rung(link)
+    if is_scout_due(own, tuning, held, unreachable):
+        return _scout(link, steady)
+    gap = by_hold(tuning.probe_gap, tuning.held_probe_gap, held)
+    if own.since_probe < gap:
+        return steady
+    own.since_probe = min(own.since_probe - gap, gap)
+    return _probe(link, ahead_s, held, price)
 
 
 @inlined
@@ -177,11 +189,12 @@ def _doubt_db(view: Outlook) -> float:
 
 
 @vector_kernel
-def _probe(link: Link, ahead_s: float, tempered: float, price: float, held: float) -> int:
-    own, tuning = link.own, link.tuning
-    own.since_probe = min(own.since_probe - tuning.probe_gap, tuning.probe_gap)
-    optimism, tilt = tuning.probe_optimism * tempered, tuning.probe_tilt * tempered
-    view = outlook(link, ahead_s, optimism, tilt, guard_db(own, tuning, held))
+def _probe(link: Link, ahead_s: float, held: float, price: float) -> int:
+    tuning = link.tuning
+    tempered = by_hold(1.0, tuning.held_probe_share, held)
+    view = outlook(
+        link, ahead_s, held, tuning.probe_optimism * tempered, tuning.probe_tilt * tempered
+    )
     return best_rung(link, view, price * tuning.probe_price)[0]
 
 

@@ -4,6 +4,8 @@ A round is one visit by the caller with feedback. The link learns how long round
 transmissions they hold, and, where outcomes carry no time, how late they are.
 """
 
+import math
+
 import numpy as np
 
 from linkpilot.policies.jit import inlined
@@ -38,6 +40,7 @@ _LATEST_REPORT_S = 0.005
 _DELAY_GAIN = 0.25
 _OVERRIDE_GAIN = 0.05
 _NO_MARKER = -1
+_BARELY_HELD, _LONG_HOLD = 1.01, 200.0
 
 
 @inlined
@@ -134,3 +137,13 @@ def held_s(link: Row) -> float:
 @inlined
 def uses_per_advice(link: Row) -> float:
     return float(max(link.sent_per_round / link.advised_per_round, 1.0))
+
+
+@inlined
+def by_hold(value: float, long_held: float, held: float) -> float:
+    """A power law, from `value` for advice used once to `long_held` for advice used 200 times."""
+    if held < _BARELY_HELD:
+        return value
+    return float(
+        value * (long_held / value) ** (math.log(min(held, 10 * _LONG_HOLD)) / math.log(_LONG_HOLD))
+    )

@@ -58,6 +58,14 @@ def counted_outcomes(
 
 
 @inlined
+def at_least_above(evidence: Evidence, likelihood: Lanes) -> Evidence:
+    anchor_db, low_db, high_db, below, inside, above, noise = evidence
+    return Evidence(
+        anchor_db, low_db, high_db, below, inside, most(above, least(likelihood, inside)), noise
+    )
+
+
+@inlined
 def report(link: Row, filters: Row, low_db: float, high_db: float) -> Evidence:
     """A CQI's interval as it is, or the interval that an SNR was rounded from."""
     if low_db == high_db:

@@ -60,7 +60,7 @@ def _describe(
     own = link.own
     ahead_s = max(now_s + own.skew_s - own.bank_s, 0.0)
     for column, optimism in enumerate((0.0, -_BOUND_DEVIATIONS, _BOUND_DEVIATIONS)):
-        view = outlook(link, ahead_s, optimism, 0.0, 0.0)
+        view = outlook(link, ahead_s, 1.0, optimism, 0.0)
         for rung in range(len(ladder)):
             arm, share = ladder[rung].arm, health(link.rungs[rung], link.tuning)
             base, kept = own_terms(link, view, rung)

@@ -16,6 +16,7 @@ FLOOR_FIELDS = [("audited", np.float32), ("audit_losses", np.float32), ("since_a
 
 # Shares of the target. A floor this near it leaves no room to find the right rate.
 _EXCUSED_FROM, _EXCUSED_FULLY = 0.8, 1.0
+_CONFIRMED = 3.0  # losses
 _AGREEMENT = 1.5
 _AUDIT_MEMORY_LOSSES = 30.0
 
@@ -27,6 +28,14 @@ def likely_floor(link: Row, tuning: Row) -> float:
         return float(floor + link.tally_trust * (link.tally_floor - floor))
     most_losses = link.audit_losses + math.sqrt(link.audit_losses) + tuning.audit_trust
     return float(min(floor, most_losses / (link.audited + 1)))
+
+
+@inlined
+def confirmed_floor(link: Row, tuning: Row) -> float:
+    """0 until an audit has seen some of it."""
+    return (
+        likely_floor(link, tuning) if tuning.contended or link.audit_losses >= _CONFIRMED else 0.0
+    )
 
 
 @inlined
@@ -52,12 +61,12 @@ def record_audit(link: Row, tuning: Row, count: float, nacks: float) -> None:
 
 
 @inlined
-def is_audit_due(link: Row, tuning: Row) -> bool:
+def is_audit_due(link: Row, tuning: Row, held: float) -> bool:
     """Audits thin out as they add up."""
     floor = total(link.weight * link.floor)
     if tuning.contended or floor < _EXCUSED_FROM * tuning.max_outage:
         return False
-    link.since_audit += 1
+    link.since_audit += math.sqrt(held)
     if link.since_audit < tuning.audit_gap * (1 + link.audited * floor):
         return False
     link.since_audit = 0

@@ -19,12 +19,14 @@ from linkpilot.policies.tracker.bank import (
 from linkpilot.policies.tracker.clock import (
     held_s,
     is_heeded,
+    slot_s,
     start_clock,
     time_of_outcome,
     time_of_report,
     uses_per_advice,
 )
 from linkpilot.policies.tracker.evidence import (
+    at_least_above,
     counted_outcomes,
     moved_since,
     refitted,
@@ -33,7 +35,7 @@ from linkpilot.policies.tracker.evidence import (
     start_reports,
     trail_reports,
 )
-from linkpilot.policies.tracker.floor import excused_loss, likely_floor, record_audit
+from linkpilot.policies.tracker.floor import confirmed_floor, excused_loss, record_audit
 from linkpilot.policies.tracker.ladder import (
     forget_group,
     forget_rung,
@@ -51,6 +53,8 @@ from linkpilot.policies.tracker.tally import weigh_tally
 
 _FLOOR_RANGE = (1e-5, 0.9)
 _WEAR_PER_SWEEP = 64.0  # rungs are aged together, once this much has built up
+_FIRST_FLOOR_WORTH = 20.0  # transmissions
+_INTERLEAVED = 4.0  # a few transmissions are unlikely to have been spread over a long round
 _SURE = 0.95
 _REPORT_LASTS_S = 0.5
 
@@ -142,7 +146,9 @@ def _condition(link: Link, heard: Heard) -> Verdict:
     seen, elapsed_s = _advance(own, tuning, heard.sent_s)
     within = zero = 0 * own.weight
     if heard.sent > 1:
-        seen, within = averaged(own, tuning, seen, held_s(own))
+        seen, within = averaged(
+            own, tuning, seen, min(held_s(own), _INTERLEAVED * heard.sent * slot_s(own))
+        )
     threshold = zero + threshold_db(link, heard.rung) + moved_since(own, own.bank_s - heard.sent_s)
     mean_db, variance, gain = margin(tuning, seen, threshold)
     within *= gain * gain
@@ -158,6 +164,8 @@ def _condition(link: Link, heard: Heard) -> Verdict:
         evidence = counted_outcomes(
             threshold, heard.worth, heard.lost, floor, sqrt(width), noise + doubt
         )
+    if heard.escaped and heard.lost > 0:  # a hidden station may have clipped it, at any SNR
+        evidence = at_least_above(evidence, tuning.clipping * own.floor)
 
     # A rise goes unseen while ACKs are expected anyway, so a bold ACK may be showing an old one.
     unseen_s = tuning.unseen_rise * own.since_nack_s * (1 - heard.lost) * (1 - clear)
@@ -167,7 +175,7 @@ def _condition(link: Link, heard: Heard) -> Verdict:
     high = least(evidence.above * curve / likelihood, 1)
     blamed = high * heard.lost * own.floor / floor + (1 - high) * least(own.floor, heard.lost)
     if heard.escaped:
-        likelihood, blamed = likelihood * (1 - own.floor), zero
+        likelihood, blamed = likelihood * (1 - own.floor), high * heard.lost
     reweigh(own, tuning, likelihood, _forgotten(tuning, elapsed_s))
     _learn_floor(own, tuning, blamed, 1.0 if heard.escaped else heard.worth)
     _keep_in_reach(own, tuning, heard.sent_s)
@@ -180,7 +188,7 @@ def _learn_corrections(link: Link, heard: Heard, verdict: Verdict) -> None:
     """Of the table: the curves' width, and the rung's and its group's own figures."""
     own, tuning, surprise = link.own, link.tuning, verdict.surprise
     own.curve_variance = refitted(own.curve_variance, surprise, tuning.curve_gain)
-    chance = verdict.clear if heard.escaped else verdict.chance
+    chance = verdict.clear * (1 - verdict.blamed) if heard.escaped else verdict.chance
     learn_rung(link.rungs[heard.rung], tuning, heard.worth, heard.lost, chance, surprise.gradient)
     learn_group(link.groups[link.ladder[heard.rung].group], surprise)
 
@@ -192,7 +200,7 @@ def _forgotten(tuning: Row, elapsed_s: float) -> float:
 
 @inlined
 def _learn_floor(own: Row, tuning: Row, blamed: Lanes, worth: float) -> None:
-    step = tuning.floor_gain * worth
+    step = (tuning.floor_gain + tuning.early_floor_gain / (own.sent + _FIRST_FLOOR_WORTH)) * worth
     lowest = most(tuning.floor * tuning.floor_kept, _FLOOR_RANGE[0])
     moved = own.floor + (blamed - own.floor) * step / (1 + step)
     own.floor = least(most(moved, lowest), _FLOOR_RANGE[1])
@@ -225,7 +233,7 @@ def _settle(link: Link, heard: Heard, verdict: Verdict) -> None:
     """Charge the losses that a safer arm could have avoided, if the arm was the one advised."""
     own, tuning = link.own, link.tuning
     excused = excused_loss(own, tuning, verdict.blamed)
-    forgive(own, tuning, heard.sent, likely_floor(own, tuning))
+    forgive(own, tuning, heard.sent, confirmed_floor(own, tuning))
     if heard.rung == safest_rung(link):
         excused = heard.lost
         if verdict.clear > _SURE:

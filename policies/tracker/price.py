@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from linkpilot.policies.jit import inlined
-from linkpilot.policies.tracker.clock import slot_s
+from linkpilot.policies.tracker.clock import by_hold, slot_s
 from linkpilot.policies.tracker.evidence import VERY_LATE_S
 from linkpilot.policies.tracker.lanes import Row
 
@@ -42,27 +42,27 @@ def charge(link: Row, tuning: Row, rate: float, count: float, lost: float, held:
     """
     link.sent = min(link.sent + count, _PROMISED_LOSSES / tuning.max_outage)
     link.usual_rate += (rate - link.usual_rate) * min(count / min(link.sent, tuning.rate_memory), 1)
-    allowed = tuning.max_outage * count
-    overspent = _spread_out(link, tuning, allowed, lost, held) - allowed
-    most_debt = _slack(link, tuning) + _MAX_MARGIN_DB * _burst(link, tuning, held) / tuning.guard_db
-    link.debt = min(max(link.debt + overspent, -_MAX_CREDIT), most_debt)
+    allowed, burst = tuning.max_outage * count, _burst(link, tuning, held)
+    overspent = _spread_out(link, tuning, allowed, lost, burst) - allowed
+    most_debt = _slack(link, tuning) + _MAX_MARGIN_DB * burst / tuning.guard_db
+    link.debt = min(max(link.debt + overspent, -_MAX_CREDIT - _reserve(tuning, burst)), most_debt)
     pace = min(count * tuning.max_outage * tuning.settling, 1.0)
-    settled = link.settled_price + pace * _pressure(link, tuning, held)
+    settled = link.settled_price + pace * _pressure(link, tuning, burst) / burst
     link.settled_price = min(max(settled, -tuning.settled_range), tuning.settled_range)
 
 
 @inlined
-def _spread_out(link: Row, tuning: Row, allowed: float, lost: float, held: float) -> float:
+def _spread_out(link: Row, tuning: Row, allowed: float, lost: float, burst: float) -> float:
     """The losses to charge now. Most of a disaster is charged in instalments instead.
 
     Debt is repaid no faster than the target allows, so a price high enough to stop all loss
     would cost goodput for long and gain little.
     """
     link.recent_losses = max(link.recent_losses - _LEAK * allowed, 0.0) + lost
-    deferred = max(link.recent_losses - tuning.disaster * _burst(link, tuning, held), 0.0)
+    deferred = max(link.recent_losses - tuning.disaster * burst, 0.0)
     link.recent_losses -= deferred
     instalment = min(link.arrears, tuning.instalments * allowed)
-    link.arrears = min(link.arrears + deferred - instalment, _MAX_ARREARS)
+    link.arrears = min(link.arrears + deferred - instalment, _MAX_ARREARS * burst)
     return float(lost - deferred + instalment)
 
 
@@ -86,29 +86,40 @@ def note_doubt(link: Row, tuning: Row, doubt_db: float, held: float) -> None:
 @inlined
 def outage_price(link: Row, tuning: Row, held: float) -> float:
     """What an outage costs, in the rates' unit."""
-    guard = tuning.guard_price * _overdraft(link, tuning, held)
-    logarithm = link.settled_price + _pressure(link, tuning, held) + guard
+    burst = _burst(link, tuning, held)
+    guard = tuning.guard_price * _overdraft(link, tuning, burst)
+    logarithm = link.settled_price + _pressure(link, tuning, burst) + guard
     logarithm = min(max(logarithm, _LOG_PRICE_RANGE[0]), _LOG_PRICE_RANGE[1])
     rate = link.usual_rate + tuning.top_rate_share * tuning.top_rate
     doubt_db = link.usual_doubt_db + tuning.least_doubt_db
-    return float(tuning.price * rate * doubt_db * math.exp(logarithm))
+    return float(
+        by_hold(tuning.price, tuning.held_price, held) * rate * doubt_db * math.exp(logarithm)
+    )
 
 
 @inlined
 def guard_db(link: Row, tuning: Row, held: float) -> float:
     """What to add to every threshold."""
-    return float(tuning.guard_db * _overdraft(link, tuning, held))
+    return float(tuning.guard_db * _overdraft(link, tuning, _burst(link, tuning, held)))
 
 
 @inlined
-def _overdraft(link: Row, tuning: Row, held: float) -> float:
-    return float(max(link.debt - _slack(link, tuning), 0.0) / _burst(link, tuning, held))
+def _overdraft(link: Row, tuning: Row, burst: float) -> float:
+    return float(max(link.debt - _slack(link, tuning), 0.0) / burst)
 
 
 @inlined
-def _pressure(link: Row, tuning: Row, held: float) -> float:
+def _pressure(link: Row, tuning: Row, burst: float) -> float:
+    """The price's logarithm follows the debt, but levels off: beyond that the guard acts."""
     scale = tuning.debt_scale + tuning.debt_scale_growth * math.sqrt(link.sent * tuning.max_outage)
-    return float(link.debt / (scale * _burst(link, tuning, held)))
+    pressure = (link.debt + _reserve(tuning, burst) / 2) / (scale * burst)
+    return float(pressure / math.sqrt(1 + (max(pressure, 0.0) / tuning.most_pressure) ** 2))
+
+
+@inlined
+def _reserve(tuning: Row, burst: float) -> float:
+    """Credit that is saved up against the next burst."""
+    return float(tuning.reserve * (burst - 1))
 
 
 @inlined
@@ -120,4 +131,4 @@ def _slack(link: Row, tuning: Row) -> float:
 def _burst(link: Row, tuning: Row, held: float) -> float:
     """How many times longer than usual a run of losses is, before the link can react to it."""
     unheard = max(link.outcome_lag_s - VERY_LATE_S, 0.0) / max(slot_s(link), 1e-6)
-    return math.sqrt(1 + tuning.burstiness * (held - 1 + unheard))
+    return by_hold(1.0, tuning.held_burst, max(held, link.sent_per_round) + unheard)

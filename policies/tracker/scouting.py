@@ -24,15 +24,17 @@ _UNEXPECTED = 0.05
 _GOOD_RECORD, _BAD_RECORD = 0.85, 0.7
 _SOME_RECORD = 0.4  # transmissions, after fading
 _LEAD_TRIES = 24
+_TOO_DEAR_HOLD = 30
 _LEAD_GAP = 4
 _HOPELESS_GAP = 50
 
 
 @inlined
-def is_scout_due(link: Row, tuning: Row, unreachable: bool) -> bool:
+def is_scout_due(link: Row, tuning: Row, held: float, unreachable: bool) -> bool:
     """A link that cannot keep its target is the likeliest to have misread its losses."""
     link.since_scout += max(tuning.scout_gap / _HOPELESS_GAP, 1) if unreachable else 1
-    gap = tuning.scout_gap * (1 if link.scouts < _EAGER_SCOUTS else tuning.scout_thinning)
+    eager = link.scouts < _EAGER_SCOUTS and held < _TOO_DEAR_HOLD
+    gap = tuning.scout_gap * (1 if eager else tuning.scout_thinning)
     return bool(link.since_scout >= (_LEAD_GAP if link.lead_tries else gap))
 
 

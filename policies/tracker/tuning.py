@@ -21,7 +21,6 @@ PER_FILTER = {
     "smoothness": "0 is a first-order fade, 1 a critically damped second-order one",
     "ringing": "radians that the fade turns in one memory",
     "skew": "per dB; 0.115 makes the fade an amplitude",
-    "pace_gain": "how fast the filter's time adapts to the channel's",
     "jump_hz": "jumps a second",
     "level_jump": "a jump's variance in the level, dB²",
     "fade_jump": "in the fade",
@@ -47,11 +46,11 @@ LEARNING = {
     "report_window": "share of the time between reports in which a jump may have gone unseen",
     "least_window_s": "time in which a jump may have happened, when none has passed",
     "unseen_rise": "share of the time since a NACK in which a jump upward may have gone unseen",
-    "pace_decay": "and returns to its own, at each update",
-    "pace_range": "the most that it speeds up or slows down",
     "mixing": "weight that goes back to the prior at each update",
     "mixing_hz": "and each second",
     "most_mixing": "and at most",
+    "early_floor_gain": "how much faster the floors are learnt at first",
+    "clipping": "likelihood of an aggregate lost in part at a high SNR, per unit of floor",
     "floor_kept": "share of its first floor that a filter keeps",
     "reach_below_db": "how far the level may leave the ladder",
     "reach_above_db": "the same",
@@ -90,14 +89,13 @@ STEERING = {
     "probe_tilt": "per dB: how much a probe favours the filters that expect most",
     "tilt_caution": "deviations of the fade that are taken off what they expect",
     "probe_price": "share of the price that a probe pays",
-    "probe_gap": "transmissions from one probe to the next",
-    "probe_pace": "how much sooner probes come when arms are held",
+    "probe_gap": "decisions from one probe to the next",
     "scout_gap": "decisions from one scout to the next",
     "scout_thinning": "how many times longer that gap is once scouts have found nothing",
     "audit_gap": "decisions between the first audits",
     "audit_trust": "losses that the audit is credited with",
     "hold_reach": "share of a holding time that the forecast reaches into",
-    "hold_tempering": "how much a held arm's optimism shrinks",
+    "slight_weight": "a filter with this weight counts half in a decision",
     "price": "at no debt, in units of the usual rate",
     "top_rate_share": "share of the fastest rate that is added to that unit",
     "least_doubt_db": "added to the SNR's usual deviation, which multiplies that unit",
@@ -112,7 +110,16 @@ STEERING = {
     "slack_share": "added to that, as a share of the losses allowed so far",
     "guard_price": "added to the price's logarithm for each loss beyond the slack",
     "guard_db": "and to every threshold",
-    "burstiness": "how much of that is eased when advice is held",
+    "most_pressure": "the most that debt adds to the price's logarithm, short of the guard",
+    "reserve": "credit saved against bursts, per unit of their length",
+    # For advice that is held for 200 transmissions.
+    "held_price": "as price",
+    "held_optimism": "as optimism",
+    "held_probe_gap": "as probe_gap",
+    "held_slight_weight": "as slight_weight",
+    "held_jump_variance_hz": "as jump_variance_hz",
+    "held_probe_share": "of a probe's optimism and tilt",
+    "held_burst": "how many times longer runs of losses are",
 }
 
 _FROM_PROBLEM = ("max_outage", "lowest_db", "highest_db", "top_rate")
@@ -157,8 +164,8 @@ def build_tuning(problem: Problem, ladder: Records, constants: Constants) -> Rec
     for name in STEERING:
         at_loose, at_strict = constants[name]
         tuning[name] = at_loose * (at_strict / at_loose) ** bounded
-    # These two are a budget of losses, so they go on scaling with the target.
-    for name in ("price", "scout_gap"):
+    # These are a budget of losses, so they go on scaling with the target.
+    for name in ("price", "held_price", "scout_gap"):
         tuning[name] *= (loose / strict) ** (strictness - bounded)
     if ladder["group"][-1] == 0:
         tuning["group_variance"] = 0  # one group's offset is the level

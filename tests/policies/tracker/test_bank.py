@@ -41,7 +41,7 @@ def covariance_field(row, column):
 @pytest.fixture
 def banks():
     bank = np.zeros(1, BANK_FIELDS)
-    bank["weight"], bank["pace"] = 1 / 16, 1
+    bank["weight"] = 1 / 16
     for row, name in enumerate(STATES):
         bank[name] = MEAN[row]
         for column in range(4):

@@ -36,8 +36,8 @@ def play_channel(scenario, name, slots):
     return goodput, excess
 
 
-def test_state_is_under_two_kilobytes_with_the_engines_share():
-    assert sum(array.nbytes for array in build(problem_of()).new_state(1)) + 150 <= 2048
+def test_state_is_small():
+    assert sum(array.nbytes for array in build(problem_of()).new_state(1)) <= 1800
 
 
 def test_needs_error_curves(engine):
