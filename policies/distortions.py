@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from linkpilot.policies.interface import Floats, Ints
-from linkpilot.policies.jit import kernel
+from linkpilot.policies.jit import borrowing, kernel
 from linkpilot.policies.mixtures import best_goodput, pair_goodput, pair_reaching, peak, upper_hull
 
 MEAN, UPPER_TAIL, LOWER_TAIL, POWER, DUAL_POWER, QUADRATIC, TABULATED = range(7)
@@ -23,7 +23,7 @@ KINDS = {
     "quadratic": QUADRATIC,
 }
 _LOG_PRICE_RANGE = 40.0
-_BISECTIONS = 36
+_BISECTIONS = 22  # the blend that follows squares the error that they leave
 
 
 @kernel
@@ -42,7 +42,7 @@ def distort(kind: int, parameter: float, chance: float) -> float:
     return chance
 
 
-@kernel
+@borrowing
 def preference(
     kind: int, parameter: float, rates: Floats, success: Floats, arms: Ints, shares: Floats
 ) -> float:
@@ -56,7 +56,7 @@ def preference(
     return value
 
 
-@kernel
+@borrowing
 def best_mixture(
     kind: int,
     parameter: float,
@@ -79,25 +79,23 @@ def best_mixture(
     if kind in (MEAN, LOWER_TAIL):
         arms[0], shares[0] = _best_arm(kind, parameter, rates, success, order, arms[top]), 1.0
         return 1
-    concave_shares(kind, np.full(1, parameter), rates, success, arms[: top + 1], shares)
+    shares[0] = parameter  # read before any share is written
+    concave_shares(kind, shares[:1], rates, success, arms[: top + 1], shares)
     return top + 1
 
 
-@kernel
+@borrowing
 def shortfall(
-    kind: int,
-    parameter: float,
-    rates: Floats,
-    order: Ints,
-    pulls: Floats,
-    seen: Floats,
-    modest: Floats,
+    kind: int, parameter: float, rates: Floats, order: Ints, record: Floats, arms: Ints
 ) -> tuple[float, float]:
-    """Estimate the regret of these pulls, summed over them, and the value of the best mixture.
+    """Estimate the regret of a link's pulls, summed over them, and the best mixture's value.
 
-    That mixture is picked by `modest` chances, so that luck does not pick it, and valued by `seen`.
+    The rows of `record` are each arm's pulls, its share of ACKs, a modest estimate of that share,
+    and scratch. The modest estimates pick the best mixture, so that luck does not.
     """
-    shares, arms, total = np.empty(len(rates)), np.empty(len(rates), np.int64), pulls.sum()
+    pulls, seen, modest, shares, total = record[0], record[1], record[2], record[3], 0.0
+    for count in pulls:
+        total += count
     for place, arm in enumerate(order):
         shares[place] = pulls[arm] / max(total, 1.0)
     achieved = preference(kind, parameter, rates, seen, order, shares)
@@ -105,12 +103,12 @@ def shortfall(
         safe, risky, share, _ = best_goodput(rates, modest, order, parameter, arms)
         best = pair_goodput(rates, seen, safe, risky, share)
     else:
-        count = best_mixture(kind, parameter, rates, modest, order, arms, shares)
-        best = preference(kind, parameter, rates, seen, arms[:count], shares)
+        parts = best_mixture(kind, parameter, rates, modest, order, arms, shares)
+        best = preference(kind, parameter, rates, seen, arms[:parts], shares)
     return total * (best - achieved), best
 
 
-@kernel
+@borrowing
 def _best_arm(
     kind: int, parameter: float, rates: Floats, success: Floats, order: Ints, best: int
 ) -> int:
@@ -136,7 +134,9 @@ def concave_shares(
     if len(arms) == 1:
         shares[0] = 1.0
         return
-    too_much, too_little, tails = np.ones(len(arms)), np.zeros(len(arms)), np.empty(len(arms))
+    too_much, too_little, tails = np.empty(len(arms)), np.empty(len(arms)), np.empty(len(arms))
+    for place in range(len(arms)):
+        too_much[place], too_little[place] = 1.0, 0.0
     over, under = 1 / success[arms[0]], 0.0
     unit = rates[arms[-1]] * success[arms[-1]]
     low, high = -_LOG_PRICE_RANGE, _LOG_PRICE_RANGE
@@ -153,7 +153,7 @@ def concave_shares(
         shares[place], above = max(tail - above, 0.0) / success[arm], tail
 
 
-@kernel
+@borrowing
 def _tails_at(
     price: float,
     kind: int,
@@ -174,7 +174,7 @@ def _tails_at(
     return total
 
 
-@kernel
+@borrowing
 def _where_slope_is(kind: int, shape: Floats, slope: float) -> float:
     """The u in [0, 1] that maximises h(u) − slope × u."""
     if kind == TABULATED:
@@ -187,7 +187,7 @@ def _where_slope_is(kind: int, shape: Floats, slope: float) -> float:
     return float(min(max(chance, 0.0), 1.0))
 
 
-@kernel
+@borrowing
 def _count_below(rising: Floats, limit: float) -> int:
     # np.searchsorted would add a second to every user's first start.
     low, high = 0, len(rising)

@@ -9,7 +9,7 @@ import numpy as np
 
 from linkpilot.policies.distortions import best_mixture, preference
 from linkpilot.policies.interface import Floats, Ints
-from linkpilot.policies.jit import kernel
+from linkpilot.policies.jit import borrowing, kernel
 
 MOST_SEARCHED_POINTS = 10_000
 _TIE = 1 + 1e-12  # ties go to the higher rates
@@ -29,7 +29,8 @@ def best_on_grid(
     """Write each arm's share. Other arguments are those of `distortions.best_mixture`."""
     arms, shares = np.empty(len(rates), np.int64), np.empty(len(rates))
     parts = best_mixture(kind, parameter, rates, success, order, arms, shares)
-    mixture[:] = 0.0
+    for arm in order:
+        mixture[arm] = 0.0
     for place in range(parts):
         mixture[arms[place]] = shares[place]
     if parts == 1:
@@ -58,9 +59,10 @@ def _search(
     steps: int,
     best: Floats,
 ) -> None:
-    units, most, last = np.zeros(len(arms)), -1.0, len(arms) - 1
+    units, most, last = np.empty(len(arms)), -1.0, len(arms) - 1
     shares = np.empty(len(arms))
-    units[0] = steps
+    for place in range(len(arms)):
+        units[place] = 0 if place else steps
     while True:
         for place in range(len(arms)):
             shares[place] = units[place] / steps
@@ -80,7 +82,7 @@ def _search(
         units[giver + 1] = rest + 1
 
 
-@kernel
+@borrowing
 def _round_and_climb(
     kind: int,
     parameter: float,

@@ -11,7 +11,7 @@ Nothing here checks its input; `linkpilot.policies.preference` does.
 import numpy as np
 
 from linkpilot.policies.interface import Floats, Ints
-from linkpilot.policies.jit import kernel
+from linkpilot.policies.jit import borrowing
 
 BLOCKED = -1.0
 # 1 − 0.3 is a hair above 0.7 or below it, and neither should decide whether a target is met.
@@ -25,7 +25,7 @@ def falling_rate_order(rates: Floats) -> Ints:
     return np.argsort(-rates, kind="stable")
 
 
-@kernel
+@borrowing
 def upper_hull(rates: Floats, success: Floats, order: Ints, vertices: Ints) -> int:
     """Write the hull's arms by falling rate and rising success, and return how many there are.
 
@@ -53,7 +53,7 @@ def upper_hull(rates: Floats, success: Floats, order: Ints, vertices: Ints) -> i
     return max(count, 1)
 
 
-@kernel
+@borrowing
 def peak(rates: Floats, success: Floats, vertices: Ints, count: int) -> int:
     """Where on the hull goodput is highest; on a tie, the more reliable vertex."""
     for place in range(count - 1):
@@ -63,7 +63,7 @@ def peak(rates: Floats, success: Floats, vertices: Ints, count: int) -> int:
     return count - 1
 
 
-@kernel
+@borrowing
 def pair_reaching(success: Floats, vertices: Ints, first: int, last: int, needed: float) -> Pair:
     """The point between two places on the hull whose success is nearest to `needed`."""
     for place in range(first, last + 1):
@@ -76,7 +76,7 @@ def pair_reaching(success: Floats, vertices: Ints, first: int, last: int, needed
     return vertices[last], vertices[last], 0.0
 
 
-@kernel
+@borrowing
 def best_under_outage(
     rates: Floats, success: Floats, order: Ints, max_outage: float, vertices: Ints
 ) -> tuple[int, int, float, bool]:
@@ -90,7 +90,7 @@ def best_under_outage(
     return safe, risky, share, success[vertices[count - 1]] >= 1 - max_outage - _ROUNDING
 
 
-@kernel
+@borrowing
 def best_goodput(
     rates: Floats, success: Floats, order: Ints, max_outage: float, vertices: Ints
 ) -> tuple[int, int, float, bool]:
@@ -102,6 +102,6 @@ def best_goodput(
     return safe, risky, share, reachable
 
 
-@kernel
+@borrowing
 def pair_goodput(rates: Floats, success: Floats, safe: int, risky: int, share: float) -> float:
     return float((1 - share) * rates[safe] * success[safe] + share * rates[risky] * success[risky])

@@ -10,12 +10,8 @@ gives each departure from it.
 
 from typing import Any
 
-import numpy as np
-
 from linkpilot.policies.always_on.ladders import (
-    Barred,
     find_leader,
-    leave_out_barred,
     write_hopes,
     write_modest_estimates,
 )
@@ -29,20 +25,13 @@ from linkpilot.policies.always_on.memory import (
     restart,
     signals_change,
 )
-from linkpilot.policies.always_on.outage import (
-    allowed_outage,
-    charge,
-    debt_pressure,
-    is_settled,
-    judge_target,
-    proven_reliability,
-)
+from linkpilot.policies.always_on.outage import aim, allowed_outage, charge, judge_target
 from linkpilot.policies.always_on.plan import answer, next_arm, prepare, set_part
 from linkpilot.policies.always_on.policy import AlwaysOn
-from linkpilot.policies.always_on.state import Record, State
+from linkpilot.policies.always_on.state import Barred, Record, State
 from linkpilot.policies.distortions import GOODPUT, KINDS, POWER, best_mixture, shortfall
 from linkpilot.policies.interface import Blocked, Floats, Ints, Policy, Problem, Records
-from linkpilot.policies.jit import kernel
+from linkpilot.policies.jit import borrowing
 from linkpilot.policies.mixtures import (
     best_under_outage,
     falling_rate_order,
@@ -74,14 +63,21 @@ class ParamUcbM(AlwaysOn):
         self._order = falling_rate_order(self._rates)
 
     def observe(self, state: State, blocked: Blocked, outcomes: Records, now_s: float) -> None:
-        _observe(
-            state.links, state.arms, blocked, outcomes, self._settings, self._rates, self._order
-        )
+        tables = self._settings, self._rates, self._order, self._scratch, self._hull
+        _observe(state.links, state.arms, blocked, outcomes, *tables)
 
     def choose(
         self, state: State, blocked: Blocked, choices: Records, arms: Ints, hold: int, now_s: float
     ) -> None:
-        tables = self._settings, self._rates, self._order, self._rungs, self._starts
+        tables = (
+            self._settings,
+            self._rates,
+            self._order,
+            self._rungs,
+            self._starts,
+            self._scratch,
+            self._hull,
+        )
         _choose(state.links, state.arms, state.plans, blocked, choices, arms, hold, *tables)
 
     def _details(self, link: State) -> dict[str, float]:
@@ -93,7 +89,7 @@ class ParamUcbM(AlwaysOn):
         }
 
 
-@kernel
+@borrowing
 def _choose(
     links: Records,
     arms: Records,
@@ -107,9 +103,10 @@ def _choose(
     order: Ints,
     rungs: Ints,
     starts: Ints,
+    scratch: Floats,
+    hull: Ints,
 ) -> None:
-    settings = all_settings[0]
-    hopes, modest, hull = np.empty(len(rates)), np.empty(len(rates)), np.empty(len(rates), np.int64)
+    settings, hopes, modest = all_settings[0], scratch[0], scratch[1]
     for row in range(len(choices)):
         choice = choices[row]
         slot, choice["exploring"] = choice["slot"], False
@@ -131,7 +128,7 @@ def _choose(
         choice["unreachable"] = link["allowed_outage"] > 0
 
 
-@kernel
+@borrowing
 def _plan_goodput(
     link: Record,
     arms: Records,
@@ -143,27 +140,20 @@ def _plan_goodput(
     modest: Floats,
     hull: Ints,
 ) -> None:
-    max_outage, anchor = settings["parameter"], link["anchor"]
+    max_outage = settings["parameter"]
     judge_target(link, arms, hopes, max_outage)
-    allowed, pressure = allowed_outage(link, max_outage), debt_pressure(link, settings)
-    link["fallback"] = _fallback(link, rates, modest, allowed)
-    # Tightening past what some arm is known to give would only send the link down to low rates.
-    least = min(1 - proven_reliability(arms, hopes), allowed)
-    target = max(allowed - max_outage * min(pressure, 1.0), least)
-    if pressure >= 1:
-        # Optimism has had its turn: repay with arms that are known to work.
-        hopes, link["since_probe"], link["steady"] = modest, 0, 0.0
-        target = max(allowed - max_outage / 2, least)
-    safe, risky, share, _ = best_under_outage(rates, hopes, order, target, hull)
-    in_doubt = link["allowed_outage"] > 0 or (pressure >= 0.5 and least >= allowed)
-    if in_doubt and not is_settled(arms[anchor], max_outage):
-        safe, share = anchor, 0.0
+    link["fallback"] = _fallback(link, rates, modest, allowed_outage(link, max_outage))
+    target, trusts_hopes, needs_anchor = aim(link, arms, hopes, settings)
+    chances = hopes if trusts_hopes else modest
+    safe, risky, share, _ = best_under_outage(rates, chances, order, target, hull)
+    if needs_anchor:
+        safe, share = link["anchor"], 0.0
     link["parts"] = 2
-    set_part(plan[0], arms, safe, 1 - share, hopes[safe])
-    set_part(plan[1], arms, risky, share, hopes[risky])
+    set_part(plan[0], arms, safe, 1 - share, chances[safe])
+    set_part(plan[1], arms, risky, share, chances[risky])
 
 
-@kernel
+@borrowing
 def _plan_preference(
     link: Record,
     arms: Records,
@@ -188,7 +178,7 @@ def _plan_preference(
             set_part(plan[count - 1 - place], arms, hull[place], shares[place], hopes[hull[place]])
 
 
-@kernel
+@borrowing
 def _fallback(link: Record, rates: Floats, modest: Floats, outage: float) -> int:
     """The best arm that has shown it can keep this outage by itself, or else the anchor."""
     best, most = link["anchor"], 0.0
@@ -198,7 +188,7 @@ def _fallback(link: Record, rates: Floats, modest: Floats, outage: float) -> int
     return int(best)
 
 
-@kernel
+@borrowing
 def _observe(
     links: Records,
     arms: Records,
@@ -207,34 +197,42 @@ def _observe(
     all_settings: Records,
     rates: Floats,
     order: Ints,
+    scratch: Floats,
+    hull: Ints,
 ) -> None:
     settings = all_settings[0]
+    tables = settings, rates, order, scratch, hull
     for outcome in outcomes:
         slot, outcome["regret"] = outcome["slot"], 0.0
         link, arm = links[slot], arms[slot, outcome["arm"]]
         if signals_change(link, arm, outcome):
-            outcome["regret"] = _regret(link, arms[slot], blocked[slot], settings, rates, order)
+            outcome["regret"] = _regret(link, arms[slot], blocked[slot], *tables)
             restart(link, arms[slot], rates, outcome["arm"])
         learn(link, arm, outcome)
         advised = answer(link, arm, outcome, settings["probe_gap"])
         if settings["kind"] == GOODPUT:
             charge(link, outcome, advised, settings)
         if is_due_to_count_regret(link):
-            outcome["regret"] += _regret(link, arms[slot], blocked[slot], settings, rates, order)
+            outcome["regret"] += _regret(link, arms[slot], blocked[slot], *tables)
         if is_overdue_to_age(link, len(rates)):
             age(link, arms[slot], settings["half_life"])
 
 
-@kernel
+@borrowing
 def _regret(
-    link: Record, arms: Records, barred: Barred, settings: Record, rates: Floats, order: Ints
+    link: Record,
+    arms: Records,
+    barred: Barred,
+    settings: Record,
+    rates: Floats,
+    order: Ints,
+    scratch: Floats,
+    hull: Ints,
 ) -> float:
     """What to add to the estimate of how far the link has fallen short of the best mixture."""
     kind, parameter = settings["kind"], settings["parameter"]
     if kind == GOODPUT:
         parameter = allowed_outage(link, parameter)
-    pulls, seen, modest = np.empty(len(arms)), np.empty(len(arms)), np.empty(len(arms))
-    long_run(arms, pulls, seen, modest)
-    leave_out_barred(barred, modest)
-    regret, best = shortfall(kind, parameter, rates, order, pulls, seen, modest)
+    long_run(arms, barred, scratch)
+    regret, best = shortfall(kind, parameter, rates, order, scratch, hull)
     return book_regret(link, arms, regret, best)

@@ -14,11 +14,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from linkpilot.policies.always_on.ladders import Barred, is_barred, leave_out_barred
-from linkpilot.policies.always_on.memory import weighed
+from linkpilot.policies.always_on.memory import weighed, write_record
 from linkpilot.policies.always_on.plan import plan_key
 from linkpilot.policies.always_on.policy import clear_rows, copy_of_link, keyed_settings
-from linkpilot.policies.always_on.state import Record
+from linkpilot.policies.always_on.state import Barred, Record, is_barred
 from linkpilot.policies.distortions import KINDS, shortfall
 from linkpilot.policies.grid import best_on_grid
 from linkpilot.policies.interface import (
@@ -30,8 +29,8 @@ from linkpilot.policies.interface import (
     Problem,
     Records,
 )
-from linkpilot.policies.jit import kernel
-from linkpilot.policies.mixtures import falling_rate_order
+from linkpilot.policies.jit import borrowing, kernel
+from linkpilot.policies.mixtures import BLOCKED, falling_rate_order
 
 _ARM = np.dtype([(name, np.float64) for name in ("acks", "count", "pulls", "share")])
 _LINK = np.dtype(
@@ -116,7 +115,7 @@ class PublishedParamUcbM(Policy[State]):
         )
 
 
-@kernel
+@borrowing
 def _choose(
     links: Records,
     arms: Records,
@@ -133,7 +132,7 @@ def _choose(
         choice = choices[row]
         slot, choice["exploring"], choice["unreachable"] = choice["slot"], False, False
         link, known, barred = links[slot], arms[slot], blocked[slot]
-        key = plan_key(settings["key"], blocked, slot, 1)
+        key = plan_key(settings["key"], blocked, slot, hold)
         if key != link["plan_key"]:
             link["plan_key"] = key
             _plan(known, barred, settings, rates, order)
@@ -152,19 +151,19 @@ def _choose(
 @kernel
 def _plan(arms: Records, barred: Barred, settings: Record, rates: Floats, order: Ints) -> None:
     """U grows with every arm's mean, so the inner maximum of (19) is at the upper bounds."""
-    upper, mixture = np.ones(len(arms)), np.empty(len(arms))
+    upper, mixture = np.empty(len(arms)), np.empty(len(arms))
     for index, arm in enumerate(arms):
-        if arm["count"] > 0:
+        upper[index] = BLOCKED if is_barred(barred, index) else 1.0
+        if upper[index] > 0 and arm["count"] > 0:
             radius = math.sqrt(2 * settings["log_horizon"] / arm["count"])
             upper[index] = min(arm["acks"] / arm["count"] + radius / rates[index], 1.0)
-    leave_out_barred(barred, upper)
     kind, parameter, steps = settings["kind"], settings["parameter"], settings["steps"]
     best_on_grid(kind, parameter, rates, upper, order, steps, mixture)
     for index, arm in enumerate(arms):
         arm["share"] = mixture[index]
 
 
-@kernel
+@borrowing
 def _furthest_behind(arms: Records, barred: Barred, order: Ints, pulls: float) -> int:
     """The allowed arm with the greatest pulls × share − its own pulls; on a tie, the lower rate."""
     best, most = 0, -math.inf
@@ -175,7 +174,7 @@ def _furthest_behind(arms: Records, barred: Barred, order: Ints, pulls: float) -
     return best
 
 
-@kernel
+@borrowing
 def _most_reliable(arms: Records, barred: Barred, order: Ints) -> int:
     best, most = 0, 0.0
     for arm in order:
@@ -196,7 +195,7 @@ def _observe(
     order: Ints,
 ) -> None:
     kind, parameter = all_settings[0]["kind"], all_settings[0]["parameter"]
-    pulls, seen, modest = np.empty(len(rates)), np.empty(len(rates)), np.empty(len(rates))
+    record, hull = np.empty((4, len(rates))), np.empty(len(rates), np.int64)
     for outcome in outcomes:
         slot, outcome["regret"] = outcome["slot"], 0.0
         link, known = links[slot], arms[slot]
@@ -208,9 +207,7 @@ def _observe(
         link["plan_key"] = 0
         if link["uncounted"] >= min(256.0, link["count"] / 4):
             for index, arm in enumerate(known):
-                pulls[index], seen[index] = arm["count"], arm["acks"] / max(arm["count"], 1.0)
-                modest[index] = arm["acks"] / (arm["count"] + 1)
-            leave_out_barred(blocked[slot], modest)
-            regret, _ = shortfall(kind, parameter, rates, order, pulls, seen, modest)
+                write_record(record, blocked[slot], index, arm["acks"], arm["count"])
+            regret, _ = shortfall(kind, parameter, rates, order, record, hull)
             outcome["regret"] = regret - link["regret"]
             link["regret"], link["uncounted"] = regret, 0.0

@@ -12,9 +12,7 @@ from typing import Any
 import numpy as np
 
 from linkpilot.policies.always_on.ladders import (
-    Barred,
     find_leader,
-    leave_out_barred,
     write_hopes,
     write_modest_estimates,
 )
@@ -30,7 +28,7 @@ from linkpilot.policies.always_on.memory import (
 )
 from linkpilot.policies.always_on.plan import answer, next_arm, prepare, set_part
 from linkpilot.policies.always_on.policy import AlwaysOn
-from linkpilot.policies.always_on.state import Record, State
+from linkpilot.policies.always_on.state import Barred, Record, State
 from linkpilot.policies.interface import (
     Blocked,
     Explanation,
@@ -40,7 +38,7 @@ from linkpilot.policies.interface import (
     Problem,
     Records,
 )
-from linkpilot.policies.jit import inlined, kernel
+from linkpilot.policies.jit import borrowing, inlined
 from linkpilot.policies.reported.policy import ReportedLosses
 from linkpilot.policies.two_valued import delivery_time, two_point
 
@@ -62,12 +60,14 @@ class RaKlinfLcb(AlwaysOn):
         self._top_rate = float(self._rates.max())
 
     def observe(self, state: State, blocked: Blocked, outcomes: Records, now_s: float) -> None:
-        _observe(state.links, state.arms, blocked, outcomes, self._settings, self._rates)
+        _observe(
+            state.links, state.arms, blocked, outcomes, self._settings, self._rates, self._scratch
+        )
 
     def choose(
         self, state: State, blocked: Blocked, choices: Records, arms: Ints, hold: int, now_s: float
     ) -> None:
-        tables = self._settings, self._rates, self._rungs, self._starts
+        tables = self._settings, self._rates, self._rungs, self._starts, self._scratch
         _choose(state.links, state.arms, state.plans, blocked, choices, arms, hold, *tables)
 
     def explain(self, state: State, blocked: Blocked, slot: int, now_s: float) -> Explanation:
@@ -110,7 +110,7 @@ def _objective(settings: Record, rate: float, success: float) -> float:
     return float(settings["mean_weight"] * mean + settings["cvar_weight"] * cvar)
 
 
-@kernel
+@borrowing
 def _least(settings: Record, rates: Floats, chances: Floats, first: int) -> int:
     """The arm with the least objective. Where CVaR alone is weighed it ties; goodput decides."""
     best, least = first, _objective(settings, rates[first], chances[first])
@@ -123,7 +123,7 @@ def _least(settings: Record, rates: Floats, chances: Floats, first: int) -> int:
     return best
 
 
-@kernel
+@borrowing
 def _choose(
     links: Records,
     arms: Records,
@@ -136,8 +136,9 @@ def _choose(
     rates: Floats,
     rungs: Ints,
     starts: Ints,
+    scratch: Floats,
 ) -> None:
-    settings, chances = all_settings[0], np.empty(len(rates))
+    settings, chances = all_settings[0], scratch[0]
     for row in range(len(choices)):
         choice = choices[row]
         slot, choice["exploring"], choice["unreachable"] = choice["slot"], False, False
@@ -149,14 +150,14 @@ def _choose(
                 known, barred = arms[slot], blocked[slot]
                 find_leader(link, known, barred, rates, rungs, starts)
                 write_modest_estimates(known, barred, chances)
-                link["fallback"] = _least(settings, rates, chances, int(link["anchor"]))
+                link["fallback"] = _least(settings, rates, chances, link["anchor"])
                 write_hopes(link, known, barred, rates, rungs, starts, hold, chances)
-                best = _least(settings, rates, chances, int(link["anchor"]))
+                best = _least(settings, rates, chances, link["anchor"])
                 set_part(plans[slot, 0], known, best, 1.0, chances[best])
             chosen[row, turn] = next_arm(link, arms, plans, blocked, rates, settings, choice)
 
 
-@kernel
+@borrowing
 def _observe(
     links: Records,
     arms: Records,
@@ -164,30 +165,32 @@ def _observe(
     outcomes: Records,
     all_settings: Records,
     rates: Floats,
+    scratch: Floats,
 ) -> None:
     settings = all_settings[0]
     for outcome in outcomes:
         slot, outcome["regret"] = outcome["slot"], 0.0
         link, arm = links[slot], arms[slot, outcome["arm"]]
         if signals_change(link, arm, outcome):
-            outcome["regret"] = _regret(link, arms[slot], blocked[slot], settings, rates)
+            outcome["regret"] = _regret(link, arms[slot], blocked[slot], settings, rates, scratch)
             restart(link, arms[slot], rates, outcome["arm"])
         learn(link, arm, outcome)
         answer(link, arm, outcome, settings["probe_gap"])
         if is_due_to_count_regret(link):
-            outcome["regret"] += _regret(link, arms[slot], blocked[slot], settings, rates)
+            outcome["regret"] += _regret(link, arms[slot], blocked[slot], settings, rates, scratch)
         if is_overdue_to_age(link, len(rates)):
             age(link, arms[slot], settings["half_life"])
 
 
-@kernel
-def _regret(link: Record, arms: Records, barred: Barred, settings: Record, rates: Floats) -> float:
+@borrowing
+def _regret(
+    link: Record, arms: Records, barred: Barred, settings: Record, rates: Floats, scratch: Floats
+) -> float:
     """What to add to the estimate of Σ pulls × (the arm's objective − the best arm's)."""
-    pulls, seen, modest = np.empty(len(arms)), np.empty(len(arms)), np.empty(len(arms))
-    long_run(arms, pulls, seen, modest)
-    leave_out_barred(barred, modest)
+    long_run(arms, barred, scratch)
+    pulls, seen, modest = scratch[0], scratch[1], scratch[2]
     least_success = _LEAST_SUCCESS_IN_REGRET if settings["kind"] == _DELIVERY_TIME else 0.0
-    best = _least(settings, rates, modest, int(np.argmax(modest)))
+    best = _least(settings, rates, modest, link["anchor"])
     least, regret = _objective(settings, rates[best], max(seen[best], least_success)), 0.0
     for arm in range(len(arms)):
         if pulls[arm] > 0:

@@ -5,9 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from linkpilot.api.presets import get_preset
 from linkpilot.policies.interface import CHOICE, OUTCOME, Problem
 from linkpilot.policies.mixtures import best_goodput, falling_rate_order, pair_goodput
 from linkpilot.policies.registry import build_policy
+from linkpilot.sim_client.radio import STEEP_DB, curve
+
+NR = get_preset("nr-table2")
 
 
 @dataclass
@@ -85,6 +89,14 @@ class Driver:
 
 def goodput_problem(rates, **fields):
     return Problem(rates=np.asarray(rates, float), **fields)
+
+
+def nr_problem(**fields):
+    return goodput_problem(NR.rates, thresholds_db=np.array(NR.thresholds_db), **fields)
+
+
+def nr_success(snr_db, width_db=STEEP_DB):
+    return curve(snr_db - np.array(NR.thresholds_db), width_db)
 
 
 def risk_problem(rates, **fields):

@@ -7,16 +7,12 @@ the other arms keep their own estimates, and `plan` probes them in turn.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from linkpilot.policies.always_on.memory import count, estimate, modest_estimate, upper_bound
-from linkpilot.policies.always_on.state import Record
+from linkpilot.policies.always_on.state import Barred, Record, is_barred
 from linkpilot.policies.interface import Floats, Ints, Problem, Records
-from linkpilot.policies.jit import inlined, kernel
+from linkpilot.policies.jit import borrowing, inlined
 from linkpilot.policies.mixtures import BLOCKED
-
-Barred = NDArray[np.uint64]
-"""One link's row of `Blocked`."""
 
 _WORKS = 0.5  # remembered ACKs
 _REACH = 3  # rungs above the highest that works, on the leader's ladder; one on the others
@@ -42,11 +38,6 @@ def build_ladders(problem: Problem) -> tuple[Ints, Ints]:
 
 
 @inlined
-def is_barred(barred: Barred, arm: int) -> bool:
-    return bool((barred[arm >> 6] >> np.uint64(arm & 63)) & np.uint64(1))
-
-
-@inlined
 def is_swamped(arm: Record) -> bool:
     """So much feedback is on its way that more optimism would only repeat the same question."""
     return bool(arm["in_flight"] >= max(1.0, count(arm)))
@@ -58,7 +49,7 @@ def optimism_at(hold: int) -> float:
     return float(1 / np.sqrt(1 + 3 * (hold - 1) / _HOLD_THAT_HALVES_OPTIMISM))
 
 
-@kernel
+@borrowing
 def find_leader(
     link: Record, arms: Records, barred: Barred, rates: Floats, rungs: Ints, starts: Ints
 ) -> None:
@@ -76,7 +67,7 @@ def find_leader(
                     best, link["leader"], link["anchor"] = merit, arm, lowest
 
 
-@kernel
+@borrowing
 def write_hopes(
     link: Record,
     arms: Records,
@@ -115,14 +106,7 @@ def write_hopes(
                 hopes[arm] += weight * (upper - hopes[arm])
 
 
-@kernel
+@borrowing
 def write_modest_estimates(arms: Records, barred: Barred, chances: Floats) -> None:
     for index, arm in enumerate(arms):
         chances[index] = BLOCKED if is_barred(barred, index) else modest_estimate(arm)
-
-
-@kernel
-def leave_out_barred(barred: Barred, chances: Floats) -> None:
-    for arm in range(len(chances)):
-        if is_barred(barred, arm):
-            chances[arm] = BLOCKED

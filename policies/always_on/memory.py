@@ -8,10 +8,11 @@ import math
 
 import numpy as np
 
-from linkpilot.policies.always_on.state import Record
+from linkpilot.policies.always_on.state import Barred, Record, is_barred
 from linkpilot.policies.bernoulli import kl_upper
 from linkpilot.policies.interface import Floats, Records
-from linkpilot.policies.jit import inlined, kernel
+from linkpilot.policies.jit import borrowing, inlined, kernel
+from linkpilot.policies.mixtures import BLOCKED
 
 _ALARM_NATS = 9.0
 _FALL = 0.15  # the change looked for: this share of ACKs turns into NACKs,
@@ -21,7 +22,8 @@ _LONGEST_MEMORY = 6.0  # half-lives stretch up to this many times on a steady ch
 _OLDEST_ROW = 16.0  # a row of many transmissions is still one look at the channel
 _OPTIMISM = 0.6  # of the KL-UCB+ threshold; forgetting and probes insure against the rest
 _AGEINGS_PER_HALF_LIFE = 8
-_GROWTH_PER_PLAN = 1 / 16  # an arm's count may grow by this share before the plan is remade
+_ERRORS_PER_PLAN = 0.4  # the plan is remade when an estimate may have moved this many errors,
+_ACKS_PER_PLAN, _NACKS_PER_PLAN = 0.75, 0.25  # or an arm's count has grown by these shares
 _MOST_UNAGED_ROWS = 1024
 LARGEST_REVISION = 0.06  # of the optimum, per transmission
 _MOST_EXACT_TOTAL = 2.0**23  # float32 stops counting at twice this
@@ -82,19 +84,23 @@ def signals_change(link: Record, arm: Record, outcome: Record) -> bool:
     return bool(max(link["fall"], arm["rise"]) > _ALARM_NATS)
 
 
-@kernel
+@borrowing
 def restart(link: Record, arms: Records, rates: Floats, alarming_arm: int) -> None:
     """After a change of channel, keep only a hint of what each arm was like.
 
-    After a fall, start again from half the rate: climbing costs far fewer NACKs than sliding.
+    After a rise, old NACKs would only hold the link back. After a fall, it starts again from half
+    the rate, since climbing costs far fewer NACKs than sliding down.
     """
-    trusted_rate = rates[alarming_arm] / 2 if link["fall"] > _ALARM_NATS else np.inf
+    has_fallen = link["fall"] > _ALARM_NATS
     link["remembered"] = link["unaged"] = link["fall"] = link["steady"] = 0.0
+    link["allowed_outage"] = 0.0
     link["staleness"] = 1.0
     for index, arm in enumerate(arms):
         _scale(link, arm, _HINT / max(count(arm), _HINT))
         arm["rise"] = 0.0
-        if rates[index] > trusted_rate:
+        if not has_fallen:
+            arm["nacks"] = 0.0
+        elif rates[index] > rates[alarming_arm] / 2:
             arm["acks"] = 0.0
     clear_totals(link, arms)
 
@@ -112,7 +118,16 @@ def learn(link: Record, arm: Record, outcome: Record) -> None:
     link["uncounted"] += transmissions
     link["unaged"] += min(acks + nacks, _OLDEST_ROW)
     link["unaged_rows"] += 1
-    link["staleness"] += (acks + nacks) / (count(arm) * _GROWTH_PER_PLAN)
+    link["staleness"] += _news(arm, acks, nacks)
+
+
+@inlined
+def _news(arm: Record, acks: float, nacks: float) -> float:
+    """How much an outcome dates the plan: by its squared pull on the estimate, and by growth."""
+    pull = acks * arm["nacks"] / (arm["acks"] + 1) + nacks * arm["acks"] / (arm["nacks"] + 1)
+    # A NACK ends or shortens the benefit of the doubt, even if it leaves the estimate at 0.
+    growth = acks / _ACKS_PER_PLAN + nacks / _NACKS_PER_PLAN
+    return float((pull / _ERRORS_PER_PLAN**2 + growth) / count(arm))
 
 
 @inlined
@@ -127,7 +142,7 @@ def is_overdue_to_age(link: Record, arm_count: int) -> bool:
     return bool(link["unaged_rows"] > _MOST_UNAGED_ROWS + arm_count)
 
 
-@kernel
+@borrowing
 def age(link: Record, arms: Records, half_life: float) -> None:
     link["steady"] = min(link["steady"] + link["unaged"], _LONGEST_MEMORY * half_life)
     kept = 0.5 ** min(link["unaged"] / max(half_life, link["steady"]), 1.0)
@@ -151,16 +166,20 @@ def is_due_to_count_regret(link: Record) -> bool:
     return bool(link["uncounted"] >= min(256.0, link["total"] / 4))
 
 
-@kernel
-def long_run(arms: Records, pulls: Floats, seen: Floats, modest: Floats) -> None:
-    """Write each arm's totals since the last change: its pulls, and two estimates of success."""
+@borrowing
+def long_run(arms: Records, barred: Barred, record: Floats) -> None:
     for index, arm in enumerate(arms):
-        pulls[index] = arm["total"]
-        seen[index] = arm["total_acks"] / max(arm["total"], 1.0)
-        modest[index] = arm["total_acks"] / (arm["total"] + 1.0)
+        write_record(record, barred, index, float(arm["total_acks"]), float(arm["total"]))
 
 
-@kernel
+@borrowing
+def write_record(record: Floats, barred: Barred, arm: int, acks: float, pulls: float) -> None:
+    """Fill an arm's column of the `record` that `distortions.shortfall` reads."""
+    record[0, arm], record[1, arm] = pulls, acks / max(pulls, 1.0)
+    record[2, arm] = BLOCKED if is_barred(barred, arm) else acks / (pulls + 1)
+
+
+@borrowing
 def book_regret(link: Record, arms: Records, regret: float, best: float) -> float:
     """Take a new estimate of the regret since the last change, and return what it adds.
 
@@ -180,7 +199,7 @@ def book_regret(link: Record, arms: Records, regret: float, best: float) -> floa
     return added
 
 
-@kernel
+@borrowing
 def clear_totals(link: Record, arms: Records) -> None:
     link["regret"] = link["total"] = link["uncounted"] = 0.0
     for arm in arms:

@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from linkpilot.policies.always_on.ladders import Barred, is_barred, is_swamped
+from linkpilot.policies.always_on.ladders import is_swamped
 from linkpilot.policies.always_on.memory import age, count, estimate, is_due_to_age
-from linkpilot.policies.always_on.state import Record
+from linkpilot.policies.always_on.state import Barred, Record, is_barred
 from linkpilot.policies.interface import Blocked, Floats, Records
-from linkpilot.policies.jit import inlined, kernel
+from linkpilot.policies.jit import borrowing, inlined
 
 IN_FLIGHT_HALF_LIFE = 64  # decisions; feedback that takes much longer is presumed lost
 _MOST_COUNTED = 60_000
-_POOR = 0.75
+_POOR, _SURPRISE_NATS = 0.75, 5.0
 _DOUBT = 0.1  # an arm credited with this much above its estimate is played to learn about it
 
 
-@inlined
+@borrowing
 def plan_key(settings_key: int, blocked: Blocked, slot: int, hold: int) -> int:
     """A digest of all that a plan depends on besides what the link has learnt."""
     key = np.uint64(settings_key) + np.uint64(hold)
@@ -23,7 +23,7 @@ def plan_key(settings_key: int, blocked: Blocked, slot: int, hold: int) -> int:
     return key  # type: ignore[return-value]
 
 
-@inlined
+@borrowing
 def prepare(
     link: Record, arms: Records, blocked: Blocked, slot: int, settings: Record, hold: int
 ) -> None:
@@ -35,13 +35,13 @@ def prepare(
         link["plan_key"], link["staleness"] = key, 1.0
 
 
-@inlined
+@borrowing
 def set_part(part: Record, arms: Records, arm: int, share: float, hope: float) -> None:
     part["arm"], part["share"] = arm, share
     part["exploring"] = count(arms[arm]) < 1 or hope - estimate(arms[arm]) > _DOUBT
 
 
-@inlined
+@borrowing
 def next_part(plans: Records, slot: int, parts: int) -> Record:
     """Undersampling: credit each part with its share, and charge the richest one decision.
 
@@ -58,7 +58,7 @@ def next_part(plans: Records, slot: int, parts: int) -> Record:
     return plans[slot, richest]
 
 
-@inlined
+@borrowing
 def next_arm(
     link: Record,
     arms: Records,
@@ -82,6 +82,8 @@ def next_arm(
         arm = part["arm"]
         choice["exploring"] |= part["exploring"]
     _issue(link, arms[slot, arm])
+    if arm != link["held_arm"]:
+        link["held_arm"] = -1
     link["since_expiry"] += 1
     if link["since_expiry"] >= IN_FLIGHT_HALF_LIFE:
         _expire(link, arms[slot])
@@ -89,7 +91,7 @@ def next_arm(
     return arm
 
 
-@kernel
+@borrowing
 def _next_probe(link: Record, arms: Records, barred: Barred, rates: Floats) -> int:
     """The next arm in turn that would beat the fallback if it had healed; -1 if there is none."""
     to_beat = rates[link["fallback"]] * estimate(arms[link["fallback"]])
@@ -112,7 +114,7 @@ def _issue(link: Record, arm: Record) -> None:
         link["staleness"] = 1.0
 
 
-@kernel
+@borrowing
 def _expire(link: Record, arms: Records) -> None:
     link["since_expiry"] = 0
     for arm in arms:
@@ -127,12 +129,12 @@ def answer(link: Record, arm: Record, outcome: Record, probe_gap: int) -> bool:
     """Match an outcome with earlier decisions, and say whether its arm was advised."""
     advised = arm["unanswered"] > 0 or outcome["arm"] == link["held_arm"]
     link["held_arm"] = outcome["arm"] if advised else -1
-    if link["probing"] and outcome["arm"] == link["probed_arm"]:
-        link["probing"] = False
-        # A poor arm may have healed: ask again at once, until it fails or the evidence suffices.
-        if outcome["nacks"] <= outcome["acks"] // 4 and estimate(arm) < _POOR:
-            link["probed_arm"] -= 1
-            link["since_probe"] = probe_gap
+    was_probe = link["probing"] and outcome["arm"] == link["probed_arm"]
+    link["probing"] &= not was_probe
+    # A poor arm may have healed: ask again at once, until it fails or the evidence suffices.
+    is_news = was_probe or arm["rise"] > _SURPRISE_NATS
+    if is_news and estimate(arm) < _POOR and outcome["nacks"] <= outcome["acks"] // 4:
+        link["probed_arm"], link["since_probe"] = outcome["arm"] - 1, probe_gap
     answered = 1 if outcome["aggregate"] else outcome["acks"] + outcome["nacks"]
     arm["in_flight"] = max(arm["in_flight"] - answered, 0)
     arm["unanswered"] = max(arm["unanswered"] - answered, 0)

@@ -38,6 +38,8 @@ class AlwaysOn(Policy[State]):
         self._parts = parts
         self._rates = np.tile(np.asarray(problem.rates, np.float64), problem.beams)
         self._rungs, self._starts = build_ladders(problem)
+        # Kernels hold the GIL, so one call at a time uses these.
+        self._scratch, self._hull = np.empty((4, len(self._rates))), np.empty_like(self._rungs)
         ladders = len(self._starts) - 1
         # Forgetting and probing are paid for in NACKs: do less where fewer are allowed, or where
         # there are many ladders to look after.
@@ -65,6 +67,17 @@ class AlwaysOn(Policy[State]):
         state.links["held_arm"][slots] = -1
         state.links["staleness"][slots] = 1
         state.arms["upper"][slots] = np.nan
+
+    def state_ranges(self) -> dict[str, tuple[float, float]]:
+        arms = 0, self.problem.arm_count - 1
+        return {
+            "links.parts": (0, self._parts),
+            "links.probed_arm": (-1, arms[1]),
+            "links.fallback": arms,
+            "links.anchor": arms,
+            "links.leader": arms,
+            "plans.arm": arms,
+        }
 
     def explain(self, state: State, blocked: Blocked, slot: int, now_s: float) -> Explanation:
         """In terms of the chance of an ACK."""

@@ -3,11 +3,16 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from linkpilot.policies.interface import Records
+from linkpilot.policies.jit import inlined
 
 Record = Any
 """One element of a record array. Inside a kernel it is a reference, not a copy."""
+
+Barred = NDArray[np.uint64]
+"""One link's row of `Blocked`."""
 
 ARM = np.dtype(
     [
@@ -41,7 +46,7 @@ LINK = np.dtype(
         ("since_probe", np.int32),  # decisions
         ("since_expiry", np.int16),
         ("probed_arm", np.int16),
-        ("held_arm", np.int16),  # of the last outcome, if it was advised; else -1
+        ("held_arm", np.int16),  # the last outcome's, if advised and still so; else -1
         ("fallback", np.int16),
         ("anchor", np.int16),  # the lowest allowed rate beside the best arm
         ("leader", np.int16),  # the arm with the most estimated goodput
@@ -80,3 +85,8 @@ class State(NamedTuple):
     links: Records  # LINK[link]
     arms: Records  # ARM[link, arm]
     plans: Records  # PART[link, part]: the mixture being played
+
+
+@inlined
+def is_barred(barred: Barred, arm: int) -> bool:
+    return bool((barred[arm >> 6] >> np.uint64(arm & 63)) & np.uint64(1))

@@ -4,7 +4,7 @@ import math
 
 from linkpilot.policies.bernoulli import kl
 from linkpilot.policies.interface import Floats
-from linkpilot.policies.jit import kernel
+from linkpilot.policies.jit import borrowing, kernel
 from linkpilot.policies.klinf.dual import (
     GREATEST,
     LEAST,
@@ -22,7 +22,7 @@ _MOST_ENUMERATED = 4096
 _WIDENING = 0.01
 
 
-@kernel
+@borrowing
 def quantile_index(weights: Floats, level: float) -> int:
     """Which atom is the value at risk."""
     above = 0.0
@@ -33,7 +33,7 @@ def quantile_index(weights: Floats, level: float) -> int:
     return 0
 
 
-@kernel
+@borrowing
 def mean_plus_cvar(objective: Objective, atoms: Floats, weights: Floats) -> float:
     z, total = atoms[quantile_index(weights, objective[2])], 0.0
     for index, atom in enumerate(atoms):
@@ -47,7 +47,7 @@ def published_radius(count: float, nats: float) -> float:
     return (nats + 2 * math.log1p(count) + 1) / count
 
 
-@kernel
+@borrowing
 def misses_class(ball: Ball, power: float) -> bool:
     """Whether every distribution in the ball has E|X|^P > 1."""
     atoms, weights, radius, heights = ball
@@ -56,7 +56,7 @@ def misses_class(ball: Ball, power: float) -> bool:
     return not least_mean(heights, weights, radius)[0] <= 1
 
 
-@kernel
+@borrowing
 def least(objective: Objective, ball: Ball, support: Support) -> float:
     """The index. The ball must meet the class.
 
@@ -76,7 +76,9 @@ def least(objective: Objective, ball: Ball, support: Support) -> float:
     if power > 0 and atoms[first] < 0:
         best = min(best, _least_between(atoms[first], 0.0, LEAST, objective, ball, support))
     plain = mean_plus_cvar(objective, atoms, weights) if len(atoms) > _MOST_ENUMERATED else best
-    last_z, above, slack = atoms[first], weights[first + 1 :].sum(), 0.0
+    last_z, above, slack = atoms[first], 0.0, 0.0
+    for weight in weights[first + 1 :]:
+        above += weight
     for index in range(first - 1, -2, -1):
         above += weights[index + 1]
         if above > tail and kl(min(above, 1.0), tail) > radius:
@@ -93,7 +95,7 @@ def least(objective: Objective, ball: Ball, support: Support) -> float:
     return best - slack
 
 
-@kernel
+@borrowing
 def greatest(objective: Objective, ball: Ball, support: Support) -> float:
     """The upper end of an interval. The ball must meet the class. This is convex in z."""
     ceiling, power = support
@@ -105,7 +107,7 @@ def greatest(objective: Objective, ball: Ball, support: Support) -> float:
     return _least_between(low, high, GREATEST, objective, ball, support)
 
 
-@kernel
+@borrowing
 def _least_between(
     low: float, high: float, side: float, objective: Objective, ball: Ball, support: Support
 ) -> float:

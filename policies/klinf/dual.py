@@ -7,7 +7,7 @@ value of a dual variable gives a valid bound, so stopping early is safe.
 import math
 
 from linkpilot.policies.interface import Floats
-from linkpilot.policies.jit import inlined, kernel
+from linkpilot.policies.jit import borrowing, inlined, kernel
 
 Objective = tuple[float, float, float]
 """The mean's weight α₁, CVaR's weight α₂ and its level π."""
@@ -30,7 +30,7 @@ def penalised(objective: Objective, z: float, loss: float) -> float:
     return mean_weight * loss + cvar_weight * (z + max(loss - z, 0.0) / (1 - level))
 
 
-@kernel
+@borrowing
 def least_mean(heights: Floats, weights: Floats, radius: float) -> tuple[float, float]:
     """The least mean of heights >= 0 over the ball, if mass may also move to height 0.
 
@@ -65,7 +65,7 @@ def least_mean(heights: Floats, weights: Floats, radius: float) -> tuple[float, 
     return max(best, 0.0), best_shift
 
 
-@kernel
+@borrowing
 def _tilt(
     heights: Floats, weights: Floats, radius: float, mean: float, shift: float
 ) -> tuple[float, float, float]:
@@ -80,7 +80,7 @@ def _tilt(
     return value, logs + math.log(first), (first - second / first) * shift / unit
 
 
-@kernel
+@borrowing
 def extreme_at(
     z: float, side: float, objective: Objective, ball: Ball, support: Support, enough: float
 ) -> float:
@@ -95,7 +95,7 @@ def extreme_at(
     return base + side * least_mean(heights, weights, radius)[0]
 
 
-@kernel
+@borrowing
 def _best_price(
     z: float, side: float, objective: Objective, ball: Ball, power: float, enough: float
 ) -> float:
@@ -122,7 +122,7 @@ def _best_price(
     return best
 
 
-@kernel
+@borrowing
 def _priced(
     price: float, z: float, side: float, objective: Objective, ball: Ball, power: float
 ) -> tuple[float, float]:

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from linkpilot.policies.always_on.ladders import Barred, is_barred, optimism_at
+from linkpilot.policies.always_on.ladders import optimism_at
 from linkpilot.policies.always_on.plan import IN_FLIGHT_HALF_LIFE, plan_key
-from linkpilot.policies.always_on.state import Record
+from linkpilot.policies.always_on.state import Barred, Record, is_barred
 from linkpilot.policies.bernoulli import anytime_radius
 from linkpilot.policies.interface import Blocked, Floats, Ints, Records
-from linkpilot.policies.jit import inlined, kernel
+from linkpilot.policies.jit import borrowing, inlined, kernel
 from linkpilot.policies.klinf.bounds import (
     least,
     mean_plus_cvar,
@@ -55,7 +55,7 @@ def choose(
             _issue(link, known)
 
 
-@kernel
+@borrowing
 def _solve(arm: Record, sketch: Records, settings: Record, epoch: float, scratch: Floats) -> None:
     size, count, power = arm["size"], np.float64(arm["count"]), settings["power"]
     losses, weights, heights = scratch[0, :size], scratch[1, :size], scratch[2, :size]
@@ -77,7 +77,7 @@ def _solve(arm: Record, sketch: Records, settings: Record, epoch: float, scratch
     arm["staleness"] = 0.0
 
 
-@kernel
+@borrowing
 def moment_unit(losses: Floats, weights: Floats, power: float) -> float:
     """The root of the losses' own moment. Taken in steps, since the moment itself may overflow."""
     largest, moment = max(abs(losses[0]), abs(losses[-1])), 0.0
@@ -86,7 +86,7 @@ def moment_unit(losses: Floats, weights: Floats, power: float) -> float:
     return float(largest * math.pow(moment, 1 / power))
 
 
-@kernel
+@borrowing
 def _rank(link: Record, arms: Records, barred: Barred, optimism: float) -> None:
     """Set the arm with the least index, and as the fallback the one that looks best for sure."""
     lowest, fewest, safest = math.inf, math.inf, math.inf
@@ -111,7 +111,7 @@ def _is_swamped(arm: Record) -> bool:
     return bool(arm["in_flight"] >= max(1.0, arm["count"]))
 
 
-@inlined
+@borrowing
 def _issue(link: Record, arms: Records) -> None:
     arm = arms[link["best"]]
     arm["in_flight"] += 1

@@ -7,21 +7,22 @@ import math
 
 import numpy as np
 
-from linkpilot.policies.always_on.ladders import Barred, is_barred
 from linkpilot.policies.always_on.memory import LARGEST_REVISION, weighed
-from linkpilot.policies.always_on.state import Record
+from linkpilot.policies.always_on.state import Barred, Record, is_barred
 from linkpilot.policies.interface import Blocked, Records
-from linkpilot.policies.jit import inlined, kernel
+from linkpilot.policies.jit import borrowing, inlined
 from linkpilot.policies.klinf.dual import Objective, penalised
 from linkpilot.policies.reported.sketch import add, fade, surprise
 
-GROWTH_PER_SOLVE = 0.03  # this share of an arm's weight may be new before it is solved again
+_GROWTH_PER_SOLVE = 0.05  # this share of an arm's weight may be new before it is solved again
 _ALARM_NATS = 12.0
 _HINT = 1.0  # outcomes that survive a change
 # An arm's half-life, in its link's outcomes, grows with its own count: close rivals keep the long
 # records that telling them apart needs, while an arm dismissed on a few losses is soon retried.
 _LEAST_HALF_LIFE, _HALF_LIFE_PER_COUNT, _MOST_HALF_LIFE = 1000.0, 32.0, 200_000.0
-_AGEING_PERIOD = 256.0
+_FEW_IN_TAIL, _DRIFT = 5.0, 3.0  # outcomes; distances from an estimate to its bound
+_ROOM = 1.5
+_AGEING_PERIOD = 256.0  # outcomes
 _OLDEST_ROW = 16.0  # a row of many transmissions is still one look at the channel
 _MOST_COUNT = 2.0**22  # float32 weights stop growing at four times this
 
@@ -31,7 +32,7 @@ def objective_of(settings: Record) -> Objective:
     return settings["mean_weight"], settings["cvar_weight"], settings["level"]
 
 
-@kernel
+@borrowing
 def observe(
     links: Records,
     arms: Records,
@@ -58,13 +59,15 @@ def observe(
         for loss, weight in parts:
             if weight > 0:
                 _learn(link, arm, sketch, settings, loss, weight)
+        if _has_drifted(arm, settings["level"]):
+            _clear_totals(link, arms[slot])
         if link["uncounted"] >= min(_AGEING_PERIOD, link["outcomes"] / 4):
             outcome["regret"] += _book_regret(link, arms[slot], blocked[slot])
         if link["unaged"] >= 16 * (_AGEING_PERIOD + arms.shape[1]):
             age_if_due(link, arms[slot], atoms[slot], settings)
 
 
-@inlined
+@borrowing
 def notice_settings(link: Record, arms: Records, settings: Record) -> None:
     if link["settings_key"] != settings["key"]:
         link["settings_key"] = settings["key"]
@@ -72,7 +75,7 @@ def notice_settings(link: Record, arms: Records, settings: Record) -> None:
         _clear_totals(link, arms)
 
 
-@inlined
+@borrowing
 def _signals_change(
     arm: Record, sketch: Records, parts: tuple[tuple[float, float], tuple[float, float]]
 ) -> bool:
@@ -92,7 +95,7 @@ def _signals_change(
     return bool(max(arm["rise"], arm["fall"], arm["spike"]) > _ALARM_NATS)
 
 
-@inlined
+@borrowing
 def _learn(
     link: Record, arm: Record, sketch: Records, settings: Record, loss: float, weight: float
 ) -> None:
@@ -102,7 +105,7 @@ def _learn(
     arm["total_cost"] += weight * penalised(objective_of(settings), arm["value_at_risk"], loss)
     arm["total"] += weight
     arm["in_flight"] = max(arm["in_flight"] - math.ceil(weight), 0)
-    arm["staleness"] += weight / (arm["count"] * GROWTH_PER_SOLVE)
+    arm["staleness"] += weight / (arm["count"] * _GROWTH_PER_SOLVE)
     if arm["staleness"] >= 1:
         link["is_current"] = False
     if arm["count"] > _MOST_COUNT:
@@ -112,7 +115,7 @@ def _learn(
     link["unaged"] += min(weight, _OLDEST_ROW)
 
 
-@kernel
+@borrowing
 def age_if_due(link: Record, arms: Records, atoms: Records, settings: Record) -> None:
     """Called before a decision, so that a history sent in one go fades evenly."""
     if link["outcomes"] > link["epoch"]:
@@ -124,23 +127,45 @@ def age_if_due(link: Record, arms: Records, atoms: Records, settings: Record) ->
     unaged, link["unaged"] = min(link["unaged"], _LEAST_HALF_LIFE * crowd), 0.0
     if settings["power"] == 0:
         link["is_current"] = False
+        best = arms[link["fallback"]]
         for index, arm in enumerate(arms):
             half_life = min(
                 max(_HALF_LIFE_PER_COUNT * arm["count"], _LEAST_HALF_LIFE), _MOST_HALF_LIFE
             )
-            kept = 0.5 ** (unaged / (half_life * crowd))
+            kept = min(0.5 ** (unaged / (half_life * crowd)), _needed_to_dismiss(arm, best))
             fade(arm, atoms[index], kept)
-            arm["staleness"] += (1 - kept) / GROWTH_PER_SOLVE
+            arm["staleness"] += (1 - kept) / _GROWTH_PER_SOLVE
 
 
-@kernel
+@inlined
+def _needed_to_dismiss(arm: Record, best: Record) -> float:
+    """The share of its record that keeps an arm behind the best, with room to spare.
+
+    A former leader would otherwise go untried for as long as its whole record takes to fade.
+    """
+    gap, doubt = arm["estimate"] - best["estimate"], arm["estimate"] - arm["index"]
+    if max(arm["staleness"], best["staleness"]) >= 1 or not gap > 0:
+        return 1.0
+    return float(max((_ROOM * doubt / gap) ** 2, 0.25))
+
+
+@borrowing
 def _drop_indices(link: Record, arms: Records) -> None:
     link["is_current"] = False
     for arm in arms:
         arm["staleness"] = 1.0
 
 
-@kernel
+@inlined
+def _has_drifted(arm: Record, level: float) -> bool:
+    """Whether an arm's totals describe a past that forgetting has left behind, with no alarm."""
+    if arm["staleness"] >= 1 or min(arm["total"], arm["count"]) * (1 - level) < _FEW_IN_TAIL:
+        return False
+    drift = abs(arm["total_cost"] / arm["total"] - arm["estimate"])
+    return bool(drift > _DRIFT * (arm["estimate"] - arm["index"]) and arm["total"] > arm["count"])
+
+
+@borrowing
 def _book_regret(link: Record, arms: Records, barred: Barred) -> float:
     """Revise Σ pulls × (the arm's objective − the best arm's), and return what that adds."""
     cost, pulls, most_pulls, least = 0.0, 0.0, 0.0, np.inf
@@ -160,7 +185,7 @@ def _book_regret(link: Record, arms: Records, barred: Barred) -> float:
     return float(link["regret"] - before)
 
 
-@kernel
+@borrowing
 def _clear_totals(link: Record, arms: Records) -> None:
     link["regret"] = link["uncounted"] = 0.0
     for arm in arms:

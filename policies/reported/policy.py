@@ -69,6 +69,10 @@ class ReportedLosses(Policy[State]):
         links, known, atoms = state
         choosing.choose(links, known, atoms, blocked, choices, arms, hold, self._settings)
 
+    def state_ranges(self) -> dict[str, tuple[float, float]]:
+        arms = 0, self.problem.arm_count - 1
+        return {"links.best": arms, "links.fallback": arms, "arms.size": (0, MOST_ATOMS)}
+
     def moment_bound_violations(self, state: State, slots: Ints) -> int:
         return int(state.arms["contradicts"][slots].any(axis=1).sum()) if self._moment else 0
 

@@ -10,14 +10,14 @@ import numpy as np
 
 from linkpilot.policies.always_on.state import Record
 from linkpilot.policies.interface import Floats, Records
-from linkpilot.policies.jit import kernel
+from linkpilot.policies.jit import borrowing, kernel
 
 MOST_ATOMS = 23  # one more slot holds the newcomer until a pair has merged
 _SPIKES, _VERY_TOP = 0.015, 0.002  # shares of all losses
 ATOM = np.dtype([("loss", np.float32), ("weight", np.float32)], align=True)
 
 
-@kernel
+@borrowing
 def add(arm: Record, atoms: Records, loss: float, weight: float, level: float) -> None:
     """`arm` keeps the `size` in use, their total `count`, and a recent `value_at_risk`."""
     size, place, rounded = arm["size"], 0, np.float32(loss)
@@ -36,7 +36,7 @@ def add(arm: Record, atoms: Records, loss: float, weight: float, level: float) -
         _merge(atoms, _cheapest_pair(arm, atoms, level))
 
 
-@kernel
+@borrowing
 def _cheapest_pair(arm: Record, atoms: Records, level: float) -> int:
     tail = (1 - level) * arm["count"]
     near = min(level, 1 - level) * arm["count"] / 2
@@ -53,7 +53,7 @@ def _cheapest_pair(arm: Record, atoms: Records, level: float) -> int:
     return best
 
 
-@kernel
+@borrowing
 def _merge(atoms: Records, index: int) -> None:
     kept, gone = atoms[index], atoms[index + 1]
     kept["weight"] += gone["weight"]
@@ -67,7 +67,7 @@ def _copy(source: Record, target: Record) -> None:
     target["loss"], target["weight"] = source["loss"], source["weight"]
 
 
-@kernel
+@borrowing
 def fade(arm: Record, atoms: Records, kept: float) -> None:
     """Scale every weight. None falls to zero, so none is divided by."""
     arm["count"] = 0.0
@@ -76,7 +76,7 @@ def fade(arm: Record, atoms: Records, kept: float) -> None:
         arm["count"] += atoms[index]["weight"]
 
 
-@kernel
+@borrowing
 def unpack(arm: Record, atoms: Records, unit: float, losses: Floats, weights: Floats) -> None:
     """Write the atoms in this unit, with weights that sum to 1."""
     total = 0.0
@@ -86,7 +86,7 @@ def unpack(arm: Record, atoms: Records, unit: float, losses: Floats, weights: Fl
         losses[index], weights[index] = atoms[index]["loss"] / unit, atoms[index]["weight"] / total
 
 
-@kernel
+@borrowing
 def surprise(arm: Record, atoms: Records, loss: float) -> tuple[float, float, float]:
     """Log likelihood ratios of a loss, from its rank alone, for a rise, a fall and new spikes.
 
