@@ -11,9 +11,10 @@ from linkpilot.policies.distortions import best_mixture, preference
 from linkpilot.policies.interface import Floats, Ints
 from linkpilot.policies.jit import borrowing, kernel
 
-MOST_SEARCHED_POINTS = 10_000
+_MOST_SEARCHED_POINTS = 10_000
 _TIE = 1 + 1e-12  # ties go to the higher rates
 _MOST_MOVES = 64
+_MOST_CLIMBED_ARMS = 128  # beyond, a move costs too much and the grid is fine enough to round to
 
 
 @kernel
@@ -41,7 +42,7 @@ def best_on_grid(
             points *= (steps + count) / count if count else 1.0
             arms[count], shares[count], most_reliable = arm, mixture[arm], success[arm]
             count += 1
-    if points <= MOST_SEARCHED_POINTS:
+    if points <= _MOST_SEARCHED_POINTS:
         _search(kind, parameter, rates, success, arms[:count], steps, shares[:count])
     else:
         _round_and_climb(kind, parameter, rates, success, arms[:count], steps, shares[:count])
@@ -98,7 +99,7 @@ def _round_and_climb(
         units = np.floor(running * steps + 0.5) - given
         shares[place], given = units / steps, given + units
     most = preference(kind, parameter, rates, success, arms, shares)
-    for _ in range(_MOST_MOVES):
+    for _ in range(_MOST_MOVES if len(arms) <= _MOST_CLIMBED_ARMS else 0):
         best_giver, best_taker = -1, -1
         for giver in range(len(arms)):
             for taker in range(len(arms) if shares[giver] > step / 2 else 0):

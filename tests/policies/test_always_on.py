@@ -4,9 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-
-from linkpilot.policies.mean_cvar import MeanCvar
-from linkpilot.policies.preference import Distortion
 from policy_driver import (
     NR,
     Driver,
@@ -16,6 +13,9 @@ from policy_driver import (
     optimal_goodput,
     risk_problem,
 )
+
+from linkpilot.policies.mean_cvar import MeanCvar
+from linkpilot.policies.preference import Distortion
 
 FOUR, STILL = [1, 2, 3, 4], [0.99, 0.95, 0.7, 0.2]
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from policy_driver import Driver, nr_problem, nr_success
 
 from linkpilot.policies.registry import POLICIES
-from policy_driver import Driver, nr_problem, nr_success
 
 RISK = {"objective": "mean-cvar", "loss": "shortfall", "cvar_level": 0.8}
 MODES = {

@@ -3,10 +3,10 @@ import math
 
 import numpy as np
 import pytest
+from policy_driver import Driver, goodput_problem
 
 from linkpilot.api import Outcomes, Profile
 from linkpilot.policies.preference import Distortion
-from policy_driver import Driver, goodput_problem
 
 RATES, SUCCESS = np.array([2.0, 3.0, 4.0]), np.array([1, 0.6, 0])
 

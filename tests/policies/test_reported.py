@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from policy_driver import Driver, risk_problem
 from scipy import stats
 
 from linkpilot.api import Outcomes, Profile
 from linkpilot.policies.mean_cvar import MeanCvar, MomentBound
-from policy_driver import Driver, risk_problem
 
 OBJECTIVE = MeanCvar()
 QUANTILES = (np.arange(20_000) + 0.5) / 20_000

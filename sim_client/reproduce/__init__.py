@@ -1,0 +1,1 @@
+"""The two papers' experiments, run on the policies that the service uses."""
