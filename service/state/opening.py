@@ -44,7 +44,8 @@ def _check_url(url: str, needs_tls: bool) -> None:
     """No message repeats the URL, which may hold a password by mistake."""
     try:
         parts = urlsplit(url)
-        address, database = f"[{parts.hostname}]:{parts.port or 1}", parts.path.strip("/") or "0"
+        address = parts.netloc.rpartition("@")[2] + ("" if parts.port else ":6379")
+        database = parts.path.strip("/") or "0"
         known = parts.scheme in ("valkey", "valkeys") and parts.hostname and database.isdecimal()
     except ValueError:
         known = False
