@@ -86,6 +86,9 @@ def test_each_cell_has_one_server_and_every_server_knows_the_profiles(fleet):
         decisions = fleet.client.step("p", [1], cell=cell)
         assert (decisions.arm[0], decisions.created[0]) == (0, True)
 
+    with pytest.raises(NotFoundError):  # and not taken for an outage
+        fleet.connect(on_miss="fallback").step("misspelt", [1])
+
     many = [f"many-{number}" for number in range(200)]  # past HAProxy's default count of streams
     assert len(set(fleet.ack(many).values())) == 3
 
