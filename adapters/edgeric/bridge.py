@@ -11,6 +11,8 @@ from linkpilot.api import Decisions, InvalidError, Kind
 _HIGHEST_MCS = 28
 _CQI_PERIOD_S = 0.02  # srsRAN's default; every report repeats the last CQI
 _IN_FLIGHT_SLOTS = 32  # when the bridge starts, grants of this many slots may await an answer
+_MOST_UNHEEDED_GRANTS = 4  # to one UE in a row; new advice and CSI-RS slots explain fewer
+_DRAIN_EVERY_SLOTS = 4
 
 
 @dataclass
@@ -18,6 +20,7 @@ class _Ue:
     harq: Harq = field(default_factory=Harq)
     cqi: int = 0
     cqi_at_s: float = 0.0
+    unheeded_grants: int = 0
 
 
 class Bridge:
@@ -30,9 +33,17 @@ class Bridge:
         self._batch = Batch()
         self._index: int | None = None
         self._now_s = 0.0
+        self._is_ignored = False
 
-    def control(self, slot: Any) -> bytes:
-        """The reply to a report. The gNB ignores overrides that are not renewed in two slots."""
+    def control(self, slot: Any) -> bytes | None:
+        """The reply to a report. The gNB ignores overrides that are not renewed in two slots.
+
+        It reads one reply a slot from a queue, so after a hiccup every later one would be too old
+        as well. While it ignores them, one is left out now and then for the queue to drain.
+        """
+        if self._is_ignored and self._advice and slot.index % _DRAIN_EVERY_SLOTS == 0:
+            self._is_ignored = False
+            return None
         is_fresh = abs(slot.unix_us / 1e6 - self._advised_at_s) <= DEADLINE_S
         return stamped(self._overrides if is_fresh else b"", slot.index)
 
@@ -94,6 +105,8 @@ class Bridge:
             grant = ue.harq.grant(index, self._now_s, mac.mcs, mac.granted_bytes)
             if not grant.attempt and rnti in self._advice:
                 self.account.compare(self._advice[rnti], grant.mcs)
+                ue.unheeded_grants = (ue.unheeded_grants + 1) * (grant.mcs != self._advice[rnti])
+                self._is_ignored |= ue.unheeded_grants > _MOST_UNHEEDED_GRANTS
         # CQI 0 means that none is known.
         if mac.cqi and (mac.cqi != ue.cqi or abs(self._now_s - ue.cqi_at_s) > _CQI_PERIOD_S):
             ue.cqi, ue.cqi_at_s = mac.cqi, self._now_s

@@ -59,8 +59,8 @@ class Runner:
                 if self._newest is None or is_silent:
                     self._notify(f"receiving reports from {endpoint}")
                 heard_s, is_silent, self._newest = time.monotonic(), False, slots[-1]
-                if overrides:
-                    overrides.send(self._bridge.control(self._newest))
+                if overrides and (reply := self._bridge.control(self._newest)):
+                    overrides.send(reply)
                 with self._lock:
                     for slot in slots:
                         self._bridge.observe(slot)

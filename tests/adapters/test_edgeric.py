@@ -55,7 +55,7 @@ def test_outcomes_are_credited_to_the_mcs_that_earned_them(pattern, report_loss,
     gnb, bridge = Gnb("rician", 3000, ues=1, pattern=pattern), Bridge()
     rng, credited, lost = np.random.default_rng(1), 0, 0
     for index in range(gnb.slots):
-        gnb.receive(stamped(encode_overrides({FIRST_RNTI: int(rng.integers(4, 16))}), index))
+        gnb.inbox.append(stamped(encode_overrides({FIRST_RNTI: int(rng.integers(4, 16))}), index))
         gnb.truth.clear()
         report = Slot.FromString(gnb.run_slot())
         if 20 < index < gnb.slots - 1 and rng.random() < report_loss:
@@ -83,6 +83,13 @@ def test_closed_loop_beats_olla_and_keeps_the_target(engine):
     assert gnb.score.goodput > 1.03 * run_unaided(Gnb("steps", 6000, olla_target=0.1)).goodput
     assert gnb.score.outage < 0.11
     assert gnb.score.overridden > 0.99 * gnb.score.sent
+
+
+def test_a_backlog_of_replies_at_the_gnb_drains(engine):
+    gnb = Gnb("steps", 3000)
+    gnb.inbox.extend([stamped(b"", 0)] * 20)
+    run_bridged(gnb, engine)
+    assert gnb.score.overridden > 0.9 * gnb.score.sent
 
 
 def test_shadow_learns_and_shows_that_olla_is_timid(engine):
@@ -144,7 +151,7 @@ class LiveGnb:
 
     def listen(self, wait_ms):
         while self.subscriber.poll(wait_ms):
-            self.gnb.receive(self.subscriber.recv())
+            self.gnb.inbox.append(self.subscriber.recv())
             self.replies, wait_ms = self.replies + 1, 0
 
     def run_until(self, condition, wait_ms=20):
@@ -175,7 +182,7 @@ def test_command_takes_over_and_releases_on_sigterm(live, server, client):
         bridge.send_signal(signal.SIGTERM)
         account, _ = ending(bridge)
     live.listen(1000)
-    assert live.gnb.overrides() == {}
+    assert not Control.FromString(live.gnb.inbox[-1]).overrides
     assert account["malformed_reports"] == 1
     assert client.get_link("nr-table2", FIRST_RNTI, cell="lab").summary.acks > 200
 

@@ -1,7 +1,8 @@
 """A gNB that speaks EdgeRIC for srsRAN 25.10. Unaided, it follows srsRAN's OLLA rule.
 
 Every UE has data in every downlink slot. The channel, HARQ and timing are modelled; the messages,
-the two-slot limit on overrides and the lower MCS in CSI-RS slots follow the real one's source.
+their queue, the two-slot limit on overrides and the lower MCS in CSI-RS slots follow the real
+one's source.
 """
 
 from collections import defaultdict, deque
@@ -76,10 +77,7 @@ class Gnb:
         self._olla = olla.new_olla([olla.srsran_rule(olla_target)] * ues, _LADDER)
         self._answers = defaultdict(list)  # (slot, UE) -> (block, acked)
         self._failed = [deque() for _ in range(ues)]
-        self._control = Control()
-
-    def receive(self, message):
-        self._control = Control.FromString(message)
+        self._control, self.inbox = Control(), deque()
 
     def overrides(self):
         """Those in force in this slot."""
@@ -90,6 +88,8 @@ class Gnb:
     def run_slot(self):
         """Returns its report."""
         self.index += 1
+        if self.inbox:  # the real one asks for conflation after connecting, which is too late
+            self._control = Control.FromString(self.inbox.popleft())
         report = Slot(index=self.index, unix_us=_START_US + round(self.index * SLOT_S * 1e6))
         overrides = self.overrides()
         for ue in self.attached:
@@ -161,8 +161,8 @@ def run_bridged(gnb, pilot, profile="nr-table2", *, report_loss=0.0, shadow=Fals
         if index in replies:
             bridge.advise(*replies.pop(index))
         if rng.random() >= report_loss:
-            if not shadow:
-                gnb.receive(bridge.control(report))
+            if not shadow and (reply := bridge.control(report)):
+                gnb.inbox.append(reply)
             bridge.observe(report)
         if index % (round(REFRESH_S / SLOT_S) + 2) == 0 and (batch := bridge.take_batch()).links:
             replies[index + 2] = batch, batch.send(pilot, profile, "")
