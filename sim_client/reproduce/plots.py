@@ -10,6 +10,7 @@ from linkpilot.sim_client.reproduce import first_paper, second_paper
 from linkpilot.sim_client.reproduce.pulls import Curve
 
 # Okabe and Ito's colours; the baselines are grey.
+_GREY = "0.5"
 _COLOURS = {
     **dict(zip(first_paper.PUBLISHED, ("#D55E00", "#E69F00"), strict=True)),
     first_paper.ALWAYS_ON: "#0072B2",
@@ -40,6 +41,7 @@ def plot_second_paper(found: dict[str, second_paper.Instance], path: Path) -> No
         # Scaled to the policies, on which growth like ln T is a straight line.
         highest = max(instance.curves[second_paper.PUBLISHED].regret[-1], bound[-1])
         axes.set(xlabel="Decisions T", xscale="log", ylim=(0, 3 * highest))
+        _name_ends_off_the_scale(axes, instance.curves)
         axes.yaxis.set_major_formatter("{x:,.0f}")
         axes.set_title(name, loc="left")
     figure.axes[0].set_ylabel("Total regret")
@@ -49,12 +51,25 @@ def plot_second_paper(found: dict[str, second_paper.Instance], path: Path) -> No
 def _draw(axes: Axes, horizons: list[int], curves: dict[str, Curve]) -> None:
     for name, curve in curves.items():
         regret, error = np.array([curve.regret, curve.error])[:, : len(horizons)]
-        colour = _COLOURS.get(name, "0.5")
+        colour = _COLOURS.get(name, _GREY)
         axes.plot(horizons, regret, ".-", color=colour, label=name)
         axes.fill_between(
             horizons, regret - 2 * error, regret + 2 * error, color=colour, alpha=0.15, lw=0
         )
     axes.spines[["top", "right"]].set_visible(False)
+
+
+def _name_ends_off_the_scale(axes: Axes, curves: dict[str, Curve]) -> None:
+    ends = {name: curve.regret[-1] for name, curve in curves.items()}
+    for line, name in enumerate(name for name in ends if ends[name] > axes.get_ylim()[1]):
+        colour, place = _COLOURS.get(name, _GREY), (0.03, 0.94 - 0.07 * line)
+        axes.annotate(
+            f"ends at {ends[name]:,.0f}",
+            place,
+            xycoords="axes fraction",
+            color=colour,
+            size="small",
+        )
 
 
 def _save(figure: Figure, path: Path) -> None:

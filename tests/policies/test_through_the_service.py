@@ -29,6 +29,6 @@ def test_retransmissions_and_repeated_requests_do_not_train(pilot, policy):
     kinds = [Kind.FIRST, Kind.RETRANSMISSION]
     outcomes = Outcomes(link=[1, 1], arm=0, acks=[2, 8], nacks=[8, 0], kind=kinds)
     for _ in range(3):
-        pilot.step("dl", outcomes=outcomes, source="du", sequence=1)
+        pilot.step("dl", outcomes=outcomes, source=policy, sequence=1)
     link = pilot.get_link("dl", 1)
     assert (link.arms[0].count, link.summary.outage) == pytest.approx((10, 0.8))
