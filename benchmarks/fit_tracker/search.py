@@ -57,6 +57,8 @@ LIMITS = {
     "scout_gap": (15, 20_000),
     "scout_thinning": (1, 12),
     "slack": (1, 30),
+    "audit_rate_share": (0.05, 0.4),
+    "audit_gap": (3, 60),
     "clipping": (0.05, 0.8),
     "held_probe_gap": (1, 200),
     "held_burst": (1, 200),
@@ -64,7 +66,7 @@ LIMITS = {
     "tally_hope": (0.01, 0.9),
     "tally_kept_on_moving": (0.1, 1),
     "instalments": (0.1, 0.8),
-    "guard_db": (0.02, 2),
+    "guard_db": (0.05, 2),
     "curve_gain": (1e-4, 0.3),
     "report_gain": (1e-3, 0.3),
     "early_report_gain": (1e-2, 5),
@@ -72,7 +74,7 @@ LIMITS = {
 }
 _ANY = (1e-7, 1e5)
 # A gain counts relative to the trial's loss plus this, so that calm channels are not given up.
-_LOSS_OFFSET = 0.06
+_LOSS_OFFSET = 0.12
 _CLIPPED_DIFFERENCE = 0.3  # one wild run must not steer a whole step
 
 
@@ -83,7 +85,7 @@ class Trial(Protocol):
 
 def score(goodput: float, outage: float) -> float:
     """Outage beyond the target earns nothing, and near the promise's 1.1 it costs dearly."""
-    return goodput - 0.12 * max(outage - 1, 0) - 0.8 * np.clip(outage - 1.05, 0, 0.5)
+    return goodput - 0.12 * max(outage - 1, 0) - 1.2 * np.clip(outage - 1.05, 0, 1)
 
 
 def cost(goodput: float, outage: float) -> float:

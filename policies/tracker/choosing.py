@@ -24,6 +24,8 @@ from linkpilot.policies.tracker.tally import tally_terms
 
 _FALLBACK_DEVIATIONS = 2.5
 _FALLBACK_MARGIN_DB = 2.0
+_HOPELESS_CHANCE = 0.2
+_SLIGHTLY_SICKER = 0.1
 _ENOUGH_TO_JUDGE = 20  # transmissions
 _MOST_TILTED_DB = 15.0
 _REFORECAST_GROWTH = 1.25  # a schedule looks again once it reaches this much further ahead
@@ -93,7 +95,7 @@ def own_terms(link: Link, view: Outlook, rung: int) -> tuple[float, float]:
     return view.tally_trust * own, share * (1 - view.tally_trust * (1 - borrowed))
 
 
-@inlined
+@vector_kernel
 def best_rung(link: Link, view: Outlook, price: float) -> tuple[int, float]:
     """The best allowed rung and its chance of an ACK.
 
@@ -171,7 +173,7 @@ def _next_rung(link: Link, ahead_s: float, held: float, price: float, unreachabl
     steady: int = own.steady_rung
     own.since_probe += 1
     if is_audit_due(own, tuning, held):
-        return safest_rung(link)
+        return _next_slower_rung(link, steady) if tuning.contended else safest_rung(link)
     if is_scout_due(own, tuning, held, unreachable):
         return _scout(link, steady)
     gap = by_hold(tuning.probe_gap, tuning.held_probe_gap, held)
@@ -199,6 +201,20 @@ def _probe(link: Link, ahead_s: float, held: float, price: float) -> int:
 
 
 @inlined
+def _next_slower_rung(link: Link, steady: int) -> int:
+    """In turn, each rung that should be safer than the steady one and is not far slower."""
+    rung: int = link.own.audit_rung
+    least_rate = link.ladder[steady].rate * link.tuning.audit_rate_share
+    for _ in range(len(link.ladder)):
+        rung = (rung + 1) % len(link.ladder)
+        is_safer = link.ladder[rung].threshold_db < link.ladder[steady].threshold_db
+        if is_safer and link.ladder[rung].rate >= least_rate and allows(link, rung):
+            link.own.audit_rung = rung
+            return rung
+    return steady
+
+
+@inlined
 def _scout(link: Link, steady: int) -> int:
     rung = next_scout(link.own, steady, link.ladder[steady].group_end - 1)
     while rung > steady and not allows(link, rung):
@@ -211,10 +227,10 @@ def _is_unreachable(link: Link, chance: float) -> bool:
     own, tuning = link.own, link.tuning
     if 1 - chance <= tuning.max_outage:
         return False
-    if likely_floor(own, tuning) > tuning.max_outage:
+    if chance < _HOPELESS_CHANCE or likely_floor(own, tuning) > tuning.max_outage:
         return True
     on_safest = own.steady_rung == safest_rung(link)
-    return bool(on_safest and (own.sent >= _ENOUGH_TO_JUDGE or chance < 0.5))
+    return bool(on_safest and own.sent >= _ENOUGH_TO_JUDGE)
 
 
 @inlined
@@ -235,6 +251,7 @@ def _fallback(link: Link, view: Outlook, steady: int) -> int:
     safest = safest_rung(link)
     return (
         safest
-        if health(link.rungs[safest], tuning) >= health(link.rungs[steady], tuning) - 0.1
+        if health(link.rungs[safest], tuning)
+        >= health(link.rungs[steady], tuning) - _SLIGHTLY_SICKER
         else steady
     )

@@ -2,7 +2,8 @@
 
 The bank alone cannot tell such loss from brief, deep dips that a slower rate would survive. So
 before it is excused, a few transmissions audit it on the safest arm. On a contended medium
-collisions are expected, and the bank's word is taken.
+collisions are expected and the safest arm need not be the most reliable, so there the floor is
+excused at once, and audits go round the slower rates to give each a record.
 """
 
 import math
@@ -12,7 +13,12 @@ import numpy as np
 from linkpilot.policies.jit import inlined
 from linkpilot.policies.tracker.lanes import Row, total
 
-FLOOR_FIELDS = [("audited", np.float32), ("audit_losses", np.float32), ("since_audit", np.float32)]
+FLOOR_FIELDS = [
+    ("audited", np.float32),
+    ("audit_losses", np.float32),
+    ("since_audit", np.float32),
+    ("audit_rung", np.int16),
+]
 
 # Shares of the target. A floor this near it leaves no room to find the right rate.
 _EXCUSED_FROM, _EXCUSED_FULLY = 0.8, 1.0
@@ -62,12 +68,12 @@ def record_audit(link: Row, tuning: Row, count: float, nacks: float) -> None:
 
 @inlined
 def is_audit_due(link: Row, tuning: Row, held: float) -> bool:
-    """Audits thin out as they add up."""
-    floor = total(link.weight * link.floor)
-    if tuning.contended or floor < _EXCUSED_FROM * tuning.max_outage:
+    """Audits of the safest arm thin out as they add up."""
+    floor = likely_floor(link, tuning) if tuning.contended else total(link.weight * link.floor)
+    if floor < _EXCUSED_FROM * tuning.max_outage:
         return False
     link.since_audit += math.sqrt(held)
-    if link.since_audit < tuning.audit_gap * (1 + link.audited * floor):
+    if link.since_audit < tuning.audit_gap * (1 if tuning.contended else 1 + link.audited * floor):
         return False
     link.since_audit = 0
     return True

@@ -48,7 +48,7 @@ class Tracker(Policy[TrackerState]):
 
     def state_ranges(self) -> dict[str, tuple[float, float]]:
         rungs = (0, len(self.ladder) - 1)
-        return {"links.steady_rung": rungs, "links.lead_rung": rungs}
+        return {"links.steady_rung": rungs, "links.lead_rung": rungs, "links.audit_rung": rungs}
 
     def observe(
         self, state: TrackerState, blocked: Blocked, outcomes: Records, now_s: float

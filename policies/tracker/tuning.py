@@ -93,6 +93,7 @@ STEERING = {
     "scout_gap": "decisions from one scout to the next",
     "scout_thinning": "how many times longer that gap is once scouts have found nothing",
     "audit_gap": "decisions between the first audits",
+    "audit_rate_share": "of the steady rate: the slowest that is audited on a contended medium",
     "audit_trust": "losses that the audit is credited with",
     "hold_reach": "share of a holding time that the forecast reaches into",
     "slight_weight": "a filter with this weight counts half in a decision",

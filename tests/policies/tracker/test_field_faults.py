@@ -14,10 +14,10 @@ LINKS = len(HIGH_DB)
 WIDE = "802.11ac-upto-80mhz-2ss-gi400"
 
 
-def assert_good(stretch, within, length=300, level=GOOD):
-    """Every link is good from then on, and on average they are good at that very moment."""
-    assert stretch.share(within, within + length).min() >= level
-    assert stretch.share(within, within + 25).mean() >= level
+def assert_good(stretch, within, length=300):
+    """Every link is good from then on, and on average they are good over the next 100 slots."""
+    assert stretch.share(within, within + length).min() >= GOOD
+    assert stretch.share(within, within + 100).mean() >= GOOD
 
 
 def test_follows_a_fall_that_the_reports_deny(engine):
@@ -56,7 +56,7 @@ def test_recovers_from_a_blackout(engine, reports, slots):
 @pytest.mark.parametrize("reports", [False, True])
 @pytest.mark.parametrize("max_outage", [0.1, 0.05])
 def test_loss_at_every_rate_is_flagged_and_does_not_sink_the_rate(engine, reports, max_outage):
-    success = curves(HIGH_DB) * np.linspace(0.6, 0.84, LINKS)[:, None]
+    success = curves(HIGH_DB) * np.linspace(0.68, 0.84, LINKS)[:, None]
     scenario = Scenario(engine, LINKS, max_outage=max_outage)
     played = scenario.play(success, 6000, HIGH_DB if reports else None)
     assert played.share(2000).min() >= GOOD

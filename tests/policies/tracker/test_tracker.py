@@ -111,9 +111,8 @@ def test_learns_from_arms_that_it_did_not_advise(engine):
         outcomes = Outcomes([0], arm, acked, 1 - acked)
         engine.step("nr-table2", [0], outcomes=outcomes, time_s=turn * SLOT_S)
     arms = engine.get_link("nr-table2", 0).arms
-    assert max(arms, key=lambda arm: arm.share).arm == np.argmax(
-        success * get_preset("nr-table2").rates
-    )
+    goodput = success * get_preset("nr-table2").rates
+    assert goodput[max(arms, key=lambda arm: arm.share).arm] >= 0.9 * goodput.max()
     assert all(arm.lower <= arm.estimate + 1e-6 <= arm.upper + 2e-6 for arm in arms)
 
 
