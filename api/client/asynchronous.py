@@ -14,6 +14,7 @@ from linkpilot.api.errors import DeadlineError, LinkpilotError, UnavailableError
 from linkpilot.api.request import Arguments, Step, checked_step, method
 from linkpilot.api.rows import Decisions
 from linkpilot.api.status import error_of
+from linkpilot.api.step_codec import for_stream
 
 
 def _admin(
@@ -44,13 +45,15 @@ class AsyncClient(ClientCore):
         lane = self._take_lane(step.cell)
         try:
             request, attempts = lane.encode(step), self._step_attempts()
+            exchange = self._exchange
             while True:
                 try:
-                    reply = await self._exchange(lane, request, attempts)
+                    reply = await exchange(lane, request, attempts)
                     return self._decisions(step, lane, reply)
                 except LinkpilotError as error:
                     lane.hang_up()
                     await asyncio.sleep(attempts.pause_after(error))
+                    exchange = self._retry
         except UnavailableError as error:
             return self._after_miss(step, error)
         finally:
@@ -63,7 +66,7 @@ class AsyncClient(ClientCore):
         stream = lane.stream
         try:
             async with asyncio.timeout(attempts.remaining_s()):
-                await stream.write(request)
+                await stream.write(for_stream(request))
                 reply = await stream.read()
         except TimeoutError:
             raise DeadlineError from None
@@ -79,7 +82,15 @@ class AsyncClient(ClientCore):
             raise (
                 UnavailableError("the server ended the stream") if lost else error_of(code, details)
             )
-        return reply
+        return reply.step
+
+    async def _retry(self, lane: Lane, request: bytes, attempts: Attempts) -> Any:
+        self._check_open()
+        timeout_s, metadata = attempts.remaining_s(), self.connection.metadata(lane.cell)
+        try:
+            return await self._unary_step(request, timeout=timeout_s, metadata=metadata)
+        except grpc.aio.AioRpcError as error:
+            raise error_of(error.code(), error.details()) from None
 
     async def _administer(self, call: Call[Result]) -> Result:
         attempts, metadata = self._admin_attempts(), self.connection.metadata(call.cell)

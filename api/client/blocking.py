@@ -19,6 +19,7 @@ from linkpilot.api.errors import LinkpilotError, UnavailableError
 from linkpilot.api.request import Arguments, Step, checked_step, method
 from linkpilot.api.rows import Decisions
 from linkpilot.api.status import error_of
+from linkpilot.api.step_codec import for_stream
 
 
 def _admin(
@@ -58,12 +59,14 @@ class Client(ClientCore):
         lane = self._take_lane(step.cell)
         try:
             request, attempts = lane.encode(step), self._step_attempts()
+            exchange = self._exchange
             while True:
                 try:
-                    return self._decisions(step, lane, self._exchange(lane, request, attempts))
+                    return self._decisions(step, lane, exchange(lane, request, attempts))
                 except LinkpilotError as error:
                     lane.hang_up()
                     time.sleep(attempts.pause_after(error))
+                    exchange = self._retry
         except UnavailableError as error:
             return self._after_miss(step, error)
         finally:
@@ -79,8 +82,8 @@ class Client(ClientCore):
             lane.stream = stream
         lane.ends_s = attempts.ends_s
         try:
-            lane.requests.put(request)
-            return next(stream)
+            lane.requests.put(for_stream(request))
+            return next(stream).step
         except StopIteration:
             raise UnavailableError("the server ended the stream") from None
         except grpc.RpcError as error:
@@ -90,6 +93,14 @@ class Client(ClientCore):
             raise
         finally:
             lane.ends_s = math.inf
+
+    def _retry(self, lane: Lane, request: bytes, attempts: Attempts) -> Any:
+        self._check_open()
+        metadata = self.connection.metadata(lane.cell)
+        try:
+            return self._unary_step(request, timeout=attempts.remaining_s(), metadata=metadata)
+        except grpc.RpcError as error:
+            raise error_of(error.code(), error.details()) from None
 
     def _administer(self, call: Call[Result]) -> Result:
         attempts, metadata = self._admin_attempts(), self.connection.metadata(call.cell)

@@ -15,7 +15,7 @@ from linkpilot.api.errors import LinkpilotError, RejectedRowsWarning, Unavailabl
 from linkpilot.api.limits import check_name
 from linkpilot.api.request import Step
 from linkpilot.api.rows import Decisions
-from linkpilot.api.step_codec import decode_decisions, encode_step, for_stream
+from linkpilot.api.step_codec import decode_decisions, encode_step
 from linkpilot.v1 import admin_pb2_grpc, pilot_pb2
 
 _MOST_IDLE_LANES = 256
@@ -38,7 +38,7 @@ class Lane:
     def encode(self, step: Step) -> bytes:
         self.sequence += 1
         key = (step.source, step.sequence) if step.source else (self.source, self.sequence)
-        return for_stream(encode_step(step, *key, request_id=self.sequence))
+        return encode_step(step, *key, request_id=self.sequence)
 
     def hang_up(self) -> None:
         """A reply still on its way goes with the stream, and is never taken for the next."""
@@ -66,6 +66,12 @@ class ClientCore:
         self._step_stream = self._channel.stream_stream(
             "/linkpilot.v1.PilotService/StepStream",
             response_deserializer=pilot_pb2.StepStreamResponse.FromString,
+        )
+        # For retries: HAProxy drops the status of a stream that the server ends, so a refusal would
+        # pass for an outage.
+        self._unary_step = self._channel.unary_unary(
+            "/linkpilot.v1.PilotService/Step",
+            response_deserializer=pilot_pb2.StepResponse.FromString,
         )
         self._lock = threading.Lock()
         self._lanes: set[Lane] = set()
@@ -109,8 +115,7 @@ class ClientCore:
             for lane in self._lanes:
                 lane.hang_up()
 
-    def _decisions(self, step: Step, lane: Lane, reply: pilot_pb2.StepStreamResponse) -> Decisions:
-        response = reply.step
+    def _decisions(self, step: Step, lane: Lane, response: pilot_pb2.StepResponse) -> Decisions:
         if response.request_id != lane.sequence:
             raise UnavailableError("a reply came for another request")
         decisions = decode_decisions(response, step.schedule)
