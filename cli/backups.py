@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import grpc
 
-from linkpilot.api.client.connection import CHANNEL_OPTIONS, Connection
+from linkpilot.api.client.connection import Connection
 from linkpilot.api.errors import ConflictError, UnavailableError
 from linkpilot.api.status import error_of
 from linkpilot.cli.connection import Target
@@ -82,12 +82,7 @@ def _store(store: SqliteStore, cell: str | None, records: dict[str, bytes]) -> N
 def _calling(target: Target, deadline_s: float) -> Iterator[tuple[Any, dict[str, Any]]]:
     """A stub, and the options for a call on it."""
     connection = Connection(target.address, **target.options())
-    credentials = connection.credentials()
-    with (
-        grpc.secure_channel(target.address, credentials, CHANNEL_OPTIONS)
-        if credentials
-        else grpc.insecure_channel(target.address, CHANNEL_OPTIONS)
-    ) as channel:
+    with connection.open_channel() as channel:
         try:
             stub = BackupServiceStub(channel)  # type: ignore[no-untyped-call]
             yield stub, {"timeout": deadline_s, "metadata": connection.metadata(None)}

@@ -4,7 +4,7 @@ import ssl
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 from urllib.parse import quote
 
 import grpc
@@ -13,7 +13,7 @@ from linkpilot.api.addresses import CELL_HEADER, is_local
 from linkpilot.api.errors import DeadlineError, InvalidError, LinkpilotError, UnavailableError
 from linkpilot.api.limits import MAX_MESSAGE_BYTES
 
-CHANNEL_OPTIONS = (
+_CHANNEL_OPTIONS = (
     ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
     ("grpc.max_receive_message_length", -1),
     # gRPC's own back-off grows to two minutes, and is shared by all channels to an address.
@@ -73,10 +73,13 @@ class Connection:
     def _encrypted(self) -> bool:
         return bool(self.tls or self.ca_file or self.cert_file)
 
-    def credentials(self) -> grpc.ChannelCredentials | None:
+    def open_channel(self, library: Any = grpc) -> Any:
+        """`library` is grpc or grpc.aio."""
         if not self._encrypted:
-            return None
-        return grpc.ssl_channel_credentials(*read_pem(self.ca_file, self.key_file, self.cert_file))
+            return library.insecure_channel(self.address, _CHANNEL_OPTIONS)
+        pems = read_pem(self.ca_file, self.key_file, self.cert_file)
+        credentials = grpc.ssl_channel_credentials(*pems)
+        return library.secure_channel(self.address, credentials, _CHANNEL_OPTIONS)
 
     def metadata(self, cell: str | None) -> tuple[tuple[str, str], ...]:
         route = ((CELL_HEADER, quote(cell, safe="")),) if cell else ()

@@ -9,7 +9,7 @@ from typing import Any, Unpack
 import grpc
 
 from linkpilot.api.addresses import DEFAULT_ADDRESS
-from linkpilot.api.client.connection import CHANNEL_OPTIONS, Attempts, Connection, Options
+from linkpilot.api.client.connection import Attempts, Connection, Options
 from linkpilot.api.client.fallbacks import Fallbacks
 from linkpilot.api.errors import LinkpilotError, RejectedRowsWarning, UnavailableError
 from linkpilot.api.limits import check_name
@@ -56,12 +56,7 @@ class ClientCore:
         self.connection = Connection(address, **options)
         self._falls_back = self.connection.on_miss == "fallback"
         self._fallbacks = Fallbacks(enabled=self._falls_back)
-        credentials = self.connection.credentials()
-        self._channel = (
-            self._grpc.secure_channel(address, credentials, CHANNEL_OPTIONS)
-            if credentials
-            else self._grpc.insecure_channel(address, CHANNEL_OPTIONS)
-        )
+        self._channel = self.connection.open_channel(self._grpc)
         self._admin = admin_pb2_grpc.AdminServiceStub(self._channel)  # type: ignore[no-untyped-call]
         self._step_stream = self._channel.stream_stream(
             "/linkpilot.v1.PilotService/StepStream",

@@ -22,16 +22,10 @@ def health(
     from grpc_health.v1 import health_pb2, health_pb2_grpc
 
     from linkpilot.api import UnavailableError
-    from linkpilot.api.client.connection import CHANNEL_OPTIONS, Connection
+    from linkpilot.api.client.connection import Connection
 
-    credentials = Connection(
-        target.address, **target.options() | {"deadline_s": wait}
-    ).credentials()
-    with (
-        grpc.secure_channel(target.address, credentials, CHANNEL_OPTIONS)
-        if credentials
-        else grpc.insecure_channel(target.address, CHANNEL_OPTIONS)
-    ) as channel:
+    connection = Connection(target.address, **target.options() | {"deadline_s": wait})
+    with connection.open_channel() as channel:
         check = health_pb2_grpc.HealthStub(channel).Check
         try:
             reply = check(health_pb2.HealthCheckRequest(), timeout=wait, wait_for_ready=True)
