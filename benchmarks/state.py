@@ -19,12 +19,16 @@ from linkpilot.sim_client.load import Load, run_load
 
 LINKS = 100_000
 PRESET = "nr-table2"
-SHAPES = ((1, 4096), (100, 1000), (1000, 100))  # cells, and links in a step
+SHAPES = ((1, 4096), (100, 1000), (200, 100))  # cells, and links in a step
 RUN_S = 10.0
 
 
-def load_on(server, cells, batch, duration_s=RUN_S):
-    plan = Load(links=LINKS, batch=batch, cells=cells, duration_s=duration_s)
+def load_on(
+    server,
+    cells,
+    batch,
+):
+    plan = Load(links=LINKS, batch=batch, cells=cells, duration_s=RUN_S)
     with Client(server.address, deadline_s=30) as client:
         return run_load([client], client.get_profile(PRESET), [*map(str, range(cells))], plan)
 

@@ -14,8 +14,6 @@ from linkpilot.api.client.connection import Connection
 from linkpilot.api.errors import ConflictError, UnavailableError
 from linkpilot.api.status import error_of
 from linkpilot.cli.connection import Target
-from linkpilot.service.state.loading import reading
-from linkpilot.service.state.records import unseal
 from linkpilot.service.state.sqlite_store import SqliteStore
 from linkpilot.service.state.store import Change
 from linkpilot.v1 import backup_pb2 as pb
@@ -69,9 +67,6 @@ def _requests(records: list[pb.Record]) -> Iterator[pb.RestoreRequest]:
 
 
 def _store(store: SqliteStore, cell: str | None, records: dict[str, bytes]) -> None:
-    with reading("the server's state"):
-        for key, record in records.items():
-            unseal(key, record)
     if cell is None:
         store.write_profiles(records, store.read_profiles()[0])
     else:

@@ -24,7 +24,9 @@ class BackupServicer:
         with self._streams.opened() as stream:
             async for cell, records in self._with_store().back_up():
                 for key, value in records.items():
-                    reply = pb.BackupResponse(record=pb.Record(cell=cell, key=key, value=value))
+                    reply = pb.BackupResponse(
+                        record=pb.Record(cell=cell, key=key, value=bytes(value))
+                    )
                     stream.writing_since_s = time.perf_counter()
                     await context.write(reply.SerializeToString())
                     stream.writing_since_s = None

@@ -1,4 +1,4 @@
-"""Links as bytes. A block holds some links' rows of each of a table's arrays, array by array."""
+"""Links as bytes. A block is a run of links, and a link its row of each of the table's arrays."""
 
 import math
 from typing import Any
@@ -12,8 +12,6 @@ from linkpilot.service.limits import Limits
 from linkpilot.service.state.records import UnreadableError
 from linkpilot.service.table import Table, Usage
 
-Bytes = NDArray[np.uint8]
-
 
 def layout_of(setup: Setup) -> Any:
     """Each array's name, dtype (as numpy describes it) and shape for one link, as JSON values."""
@@ -22,29 +20,31 @@ def layout_of(setup: Setup) -> Any:
     return msgspec.json.decode(msgspec.json.encode(layout))
 
 
-def byte_rows(table: Table) -> list[Bytes]:
-    """Views of the arrays as [slot, byte]. They are good only until the table next grows."""
-    return [
-        array.reshape(-1)
-        .view(np.uint8)
-        .reshape(len(array), array.itemsize * math.prod(array.shape[1:]))
-        for array in table.arrays().values()
-    ]
+def opaque_rows(table: Table) -> dict[str, NDArray[np.void]]:
+    """The arrays with one item for each slot. They are good only until the table next grows."""
+    return {
+        name: np.ndarray(len(array), f"V{size}", array.reshape(-1).view(np.uint8))
+        for name, array in table.arrays().items()
+        if (size := array.itemsize * math.prod(array.shape[1:]))
+    }
 
 
-def append_block(table: Table, start: int, payload: memoryview) -> int:
+def stored_link(table: Table) -> np.dtype[np.void]:
+    return np.dtype([(name, rows.dtype) for name, rows in opaque_rows(table).items()])
+
+
+def append_block(table: Table, start: int, block: bytes) -> int:
     """Write a block's links from this slot on, check them, and return the next slot."""
-    count, extra = divmod(len(payload), sum(rows.shape[1] for rows in byte_rows(table)))
-    if extra or not count:
+    link = stored_link(table)
+    if not block or len(block) % link.itemsize:
         raise UnreadableError("a block does not hold whole links")
-    table.reserve(start + count)
-    remaining = np.frombuffer(payload, np.uint8)
-    for rows in byte_rows(table):
-        size = count * rows.shape[1]
-        rows[start : start + count] = remaining[:size].reshape(count, rows.shape[1])
-        remaining = remaining[size:]
-    _check_links(table, slice(start, start + count))
-    return start + count
+    links = np.frombuffer(block, link)
+    slots = slice(start, start + len(links))
+    table.reserve(slots.stop)
+    for name, rows in opaque_rows(table).items():
+        rows[slots] = links[name]
+    _check_links(table, slots)
+    return start + len(links)
 
 
 def _check_links(table: Table, slots: slice) -> None:

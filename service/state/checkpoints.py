@@ -7,15 +7,17 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from linkpilot.api.errors import LinkpilotError, UnavailableError
+from linkpilot.service.cell import Cell
 from linkpilot.service.engine import Engine
 from linkpilot.service.state import records
+from linkpilot.service.state.arena import Arena
 from linkpilot.service.state.edits import apply_edit, check_edit
 from linkpilot.service.state.health import Health
 from linkpilot.service.state.loading import load_cell, reading
 from linkpilot.service.state.profiles import StoredProfiles
 from linkpilot.service.state.records import EDIT_PREFIX, Edit
 from linkpilot.service.state.snapshot import take_snapshot
-from linkpilot.service.state.store import Change, Records, Store, Updates
+from linkpilot.service.state.store import Change, Copied, Store, Updates
 from linkpilot.service.state.turns import Turns
 
 # Cells share a transaction up to this size. It bounds the copies in memory, and an edit's wait.
@@ -48,6 +50,7 @@ class Checkpoints:
         self.leased = False  # whether only cells that were loaded may be stored
         self._engine, self._store, self._profiles, self._health = engine, store, profiles, health
         self._copies: dict[str, _Copy] = {}
+        self._arena = Arena()
 
     async def load(self, name: str, epoch: int = 0) -> None:
         """A lone server loads all that it held, even past limits that have since been lowered."""
@@ -76,6 +79,12 @@ class Checkpoints:
     def doubt(self, names: Iterable[str]) -> None:
         for name in self._copies.keys() & names:
             self._copies[name].in_doubt = True
+
+    async def save_all(self, even_unchanged: bool = False) -> bool:
+        try:
+            return await self.save(self.names(), even_unchanged)
+        finally:
+            self._arena.trim()
 
     async def save(self, names: Iterable[str], even_unchanged: bool = False) -> bool:
         """Returns whether the store accepted them all."""
@@ -107,19 +116,15 @@ class Checkpoints:
                 await self._write([copy.change(name, {key: None})])
                 raise
 
-    async def whole_cell(self, name: str) -> Records:
+    async def whole_cell(self, name: str) -> Copied:
         """From memory if the cell is here, so that this works with a full disk."""
         async with self.lock:
             if (cell := self._engine.site.cells.get(name)) and (copy := self._copy_of(name)):
                 copy.in_doubt = True
-                now_s, generation_of = (
-                    self._engine.site.server_clock_s(),
-                    self._profiles.generation_of,
-                )
-                return (await take_snapshot(cell, now_s, generation_of, {}, self.turns))[0]
+                return (await self._snapshot(cell, {}, Arena()))[0]
             if name in self._copies:
                 return {}
-        return await asyncio.to_thread(self._store.read_cell, name)
+        return {**await asyncio.to_thread(self._store.read_cell, name)}
 
     def _copy_of(self, name: str) -> _Copy | None:
         return self._copies.get(name) if self.leased else self._copies.setdefault(name, _Copy())
@@ -131,6 +136,7 @@ class Checkpoints:
     async def _save_some(self, waiting: list[str], even_unchanged: bool = False) -> bool:
         changes: list[Change] = []
         size = 0
+        self._arena.clear()
         try:
             while waiting and size < _TRANSACTION_BYTES:
                 await self.turns.make_way()
@@ -152,16 +158,20 @@ class Checkpoints:
     async def _change(self, name: str, copy: _Copy) -> Change:
         site, whole = self._engine.site, copy.in_doubt
         stored = {} if whole else copy.checksums
-        changed: Records = {}
+        changed: Copied = {}
         copy.mark, copy.checksums, copy.in_doubt = self._mark(name), {}, True
         if cell := site.cells.get(name):
-            changed, copy.checksums = await take_snapshot(
-                cell, site.server_clock_s(), self._profiles.generation_of, stored, self.turns
-            )
+            changed, copy.checksums = await self._snapshot(cell, stored, self._arena)
         copy.in_doubt = False
         return copy.change(
             name, {**dict.fromkeys(stored.keys() - copy.checksums), **changed}, whole
         )
+
+    async def _snapshot(
+        self, cell: Cell, stored: dict[str, int], arena: Arena
+    ) -> tuple[Copied, dict[str, int]]:
+        now_s, generation_of = self._engine.site.server_clock_s(), self._profiles.generation_of
+        return await take_snapshot(cell, now_s, generation_of, stored, arena, self.turns)
 
     async def _write(self, changes: list[Change]) -> bool:
         refused = {change.cell for change in changes}

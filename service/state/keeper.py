@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Coroutine, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -17,7 +17,7 @@ from linkpilot.service.state.health import Health
 from linkpilot.service.state.loading import load_contents
 from linkpilot.service.state.profiles import StoredProfiles
 from linkpilot.service.state.records import Edit
-from linkpilot.service.state.store import Contents, Records, Store, StoreError
+from linkpilot.service.state.store import Contents, Store, StoreError
 
 Result = TypeVar("Result")
 
@@ -83,7 +83,7 @@ class StoreKeeper(Keeper):
     async def checkpoint(self) -> None:
         started_s = time.monotonic()
         try:
-            if await self.checkpoints.save(self.checkpoints.names()):
+            if await self.checkpoints.save_all():
                 self.health.checkpointed(started_s)
             self.health.succeeded("checkpoints")
         except LinkpilotError as error:
@@ -92,7 +92,7 @@ class StoreKeeper(Keeper):
     async def stop(self) -> None:
         self.checkpoints.turns.serving = False
         try:
-            await self.checkpoints.save(self.checkpoints.names(), even_unchanged=True)
+            await self.checkpoints.save_all(even_unchanged=True)
         except StoreError as error:
             raise StoreError(f"learning since the last checkpoint was not saved: {error}") from None
 
@@ -117,7 +117,7 @@ class StoreKeeper(Keeper):
             await self.put_profile(self.engine.get_profile(edit.profile))
         await self._administer(self.checkpoints.edit(cell, edit))
 
-    async def back_up(self) -> AsyncIterator[tuple[str | None, Records]]:
+    async def back_up(self) -> AsyncIterator[tuple[str | None, Mapping[str, bytes | memoryview]]]:
         """The profiles' records, under None, and then each cell's."""
         await self.profiles.refresh()
         instance_id, stored = (

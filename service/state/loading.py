@@ -145,11 +145,9 @@ async def _fill(
     for key, checksum in listed.blocks.items():
         if key not in stored:
             raise UnreadableError(f"record {key!r} is missing")
-        payload = records.unseal(key, stored[key])
-        if records.checksum_of(stored[key]) != checksum:
-            raise UnreadableError(f"record {key!r} belongs to another checkpoint")
+        records.check_sum(key, stored[key], checksum)
         with site.unlimited():
-            count = append_block(table, count, payload)
+            count = append_block(table, count, stored[key])
         if count > listed.links:
             break
         await turns.make_way()

@@ -15,7 +15,7 @@ FORMAT_VERSION = 1
 CELL_KEY = "cell"
 EDIT_PREFIX = "edit/"
 
-_SEAL = struct.Struct("<II")  # the format version, and a CRC-32 of the key and the payload
+_SEAL = struct.Struct("<II")  # the format version, and a CRC-32 of the key and the JSON
 _Seconds = Annotated[float, Meta(ge=0, le=1e18)]
 _Count = Annotated[int, Meta(ge=0)]
 _Document = TypeVar("_Document", bound=Struct)
@@ -34,7 +34,7 @@ class SavedProfile(Struct, forbid_unknown_fields=True):
 class SavedTable(Struct, forbid_unknown_fields=True):
     generation: int
     links: _Count
-    blocks: dict[str, int]  # each block's key and checksum
+    blocks: dict[str, int]  # each block's key and CRC-32
 
 
 class SavedClock(Struct, forbid_unknown_fields=True):
@@ -69,29 +69,6 @@ class Edit(Struct, forbid_unknown_fields=True):
     generation: int = 0
 
 
-def seal(key: str, *parts: Any) -> bytes:
-    """A record of these buffers."""
-    checksum = zlib.crc32(key.encode())
-    for part in parts:
-        checksum = zlib.crc32(part, checksum)
-    return b"".join((_SEAL.pack(FORMAT_VERSION, checksum), *parts))
-
-
-def unseal(key: str, record: bytes) -> memoryview:
-    if not isinstance(record, bytes) or len(record) < _SEAL.size:
-        raise UnreadableError(f"record {key!r} is damaged")
-    version, checksum = _SEAL.unpack_from(record)
-    check_version(version, f"record {key!r}")
-    payload = memoryview(record)[_SEAL.size :]
-    if zlib.crc32(payload, zlib.crc32(key.encode())) != checksum:
-        raise UnreadableError(f"record {key!r} is damaged: its checksum is wrong")
-    return payload
-
-
-def checksum_of(record: bytes) -> int:
-    return int(_SEAL.unpack_from(record)[1])
-
-
 def check_version(version: int, subject: str) -> None:
     if version != FORMAT_VERSION:
         cause = "a newer linkpilot wrote it" if version > FORMAT_VERSION else "it is damaged"
@@ -101,11 +78,22 @@ def check_version(version: int, subject: str) -> None:
 
 
 def encode(key: str, document: Struct) -> bytes:
-    return seal(key, msgspec.json.encode(document))
+    text = msgspec.json.encode(document)
+    return _SEAL.pack(FORMAT_VERSION, zlib.crc32(key.encode() + text)) + text
 
 
 def decode(kind: type[_Document], key: str, record: bytes) -> _Document:
+    if len(record) < _SEAL.size:
+        raise UnreadableError(f"record {key!r} is damaged")
+    (version, checksum), text = _SEAL.unpack_from(record), record[_SEAL.size :]
+    check_version(version, f"record {key!r}")
+    check_sum(key, key.encode() + text, checksum)
     try:
-        return msgspec.json.decode(unseal(key, record), type=kind)
+        return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise UnreadableError(f"record {key!r} is damaged: {error}") from None
+
+
+def check_sum(key: str, content: bytes, checksum: int) -> None:
+    if zlib.crc32(content) != checksum:
+        raise UnreadableError(f"record {key!r} is damaged: its checksum is wrong")

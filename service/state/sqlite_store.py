@@ -1,5 +1,6 @@
 """The store of a lone server, and the form of a back-up: one SQLite file."""
 
+import json
 import os
 import sqlite3
 import struct
@@ -26,7 +27,16 @@ _SCHEMA = f"""
     PRAGMA application_id = {_APPLICATION_ID};
     PRAGMA user_version = {FORMAT_VERSION};
     CREATE TABLE profiles (name TEXT PRIMARY KEY, record BLOB NOT NULL);
-    CREATE TABLE cells (cell TEXT, key TEXT, record BLOB NOT NULL, PRIMARY KEY (cell, key));
+    CREATE TABLE cells (id INTEGER PRIMARY KEY, cell TEXT, key TEXT, record BLOB NOT NULL);
+    CREATE INDEX cells_by_key ON cells (cell, key);
+"""
+_DELETE_CELLS = "DELETE FROM cells WHERE id <= ? AND cell IN (SELECT value FROM json_each(?))"
+_DELETE_RECORDS = """
+    DELETE FROM cells WHERE id IN (
+        SELECT cells.id FROM json_each(?2) AS pair CROSS JOIN cells
+        WHERE cell = json_extract(pair.value, '$[0]')
+        AND cells.key = json_extract(pair.value, '$[1]') AND cells.id <= ?1
+    )
 """
 # The lock is the claim of ownership. A rollback journal, unlike a write-ahead log, leaves every
 # commit in the one file, and opening a file to refuse it writes nothing.
@@ -42,7 +52,7 @@ _SETTINGS = """
 # But a statement's rows are copied with that lock held.
 _STATEMENT_BYTES = 2**21
 _STATEMENT_ROWS = 256
-_Row = tuple[str, str, bytes]
+_Row = tuple[str, str, bytes | memoryview]
 
 
 class SqliteStore:
@@ -72,7 +82,9 @@ class SqliteStore:
 
     def read_profiles(self) -> tuple[Revision, Records]:
         with self._using():
-            return self._revision, dict(self._database.execute("SELECT name, record FROM profiles"))
+            return self._revision, dict(
+                self._database.execute("SELECT name, CAST(record AS BLOB) FROM profiles")
+            )
 
     def write_profiles(self, updates: Updates, revision: Revision) -> bool:
         with self._using():
@@ -89,7 +101,7 @@ class SqliteStore:
 
     def read_cell(self, cell: str) -> Records:
         with self._using():
-            query = "SELECT key, record FROM cells WHERE cell = ?"
+            query = "SELECT key, CAST(record AS BLOB) FROM cells WHERE cell = ?"
             return dict(self._database.execute(query, (cell,)))
 
     def write_cells(self, changes: Sequence[Change]) -> set[str]:
@@ -128,21 +140,18 @@ class SqliteStore:
                 self._database.execute("REPLACE INTO profiles VALUES (?, ?)", (name, record))
 
     def _update_cells(self, changes: Sequence[Change]) -> None:
-        rows: list[_Row] = []
-        for cell, updates, whole, *_ in changes:
-            stale = {key for key, record in updates.items() if record is None}
-            if whole:
-                stored = self._database.execute("SELECT key FROM cells WHERE cell = ?", (cell,))
-                stale |= {key for (key,) in stored if key not in updates}
-            for key in stale:
-                self._database.execute("DELETE FROM cells WHERE cell = ? AND key = ?", (cell, key))
-            rows += [(cell, key, record) for key, record in updates.items() if record is not None]
-        for batch in _batches(rows):
-            self._database.execute(
-                f"INSERT INTO cells VALUES {', '.join(['(?, ?, ?)'] * len(batch))} "
-                "ON CONFLICT (cell, key) DO UPDATE SET record = excluded.record",
-                [value for row in batch for value in row],
-            )
+        """Add new rows, then delete the old. SQLite journals a page that is overwritten, but not a
+        free one that is filled, so this writes half as much as an update."""
+        execute = self._database.execute
+        (last_old,) = execute("SELECT ifnull(max(id), 0) FROM cells").fetchone()
+        rows = [(cell, *update) for cell, updates, *_ in changes for update in updates.items()]
+        for batch in _batches([(cell, key, record) for cell, key, record in rows if record]):
+            places = ", ".join(["(NULL, ?, ?, ?)"] * len(batch))
+            execute(f"INSERT INTO cells VALUES {places}", [value for row in batch for value in row])
+        whole = [change.cell for change in changes if change.whole]
+        updated = [(cell, key) for cell, key, _ in rows]
+        execute(_DELETE_CELLS, (last_old, json.dumps(whole)))
+        execute(_DELETE_RECORDS, (last_old, json.dumps(updated)))
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:

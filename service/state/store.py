@@ -10,7 +10,8 @@ from typing import NamedTuple, Protocol
 from linkpilot.api.errors import UnavailableError
 
 Records = dict[str, bytes]
-Updates = Mapping[str, bytes | None]  # None deletes the record
+Copied = dict[str, bytes | memoryview]
+Updates = Mapping[str, bytes | memoryview | None]  # None deletes the record
 
 
 class StoreError(UnavailableError):

@@ -52,7 +52,7 @@ class ValkeyStore:
         return Revision(*revision), dict(zip(_names(flat[::2]), flat[1::2], strict=True))
 
     def write_profiles(self, updates: Updates, revision: Revision) -> bool:
-        attached: list[bytes] = []
+        attached: list[bytes | memoryview] = []
         listed = _attach(updates, attached)
         return bool(self._run(scripts.WRITE_PROFILES, attached, updates=listed, revision=revision))
 
@@ -65,12 +65,12 @@ class ValkeyStore:
         return dict(zip(_names(found), found.values(), strict=True))
 
     def write_cells(self, changes: Sequence[Change]) -> set[str]:
-        attached: list[bytes] = []
+        attached: list[bytes | memoryview] = []
         listed = [(cell, _attach(updates, attached), *rest) for cell, updates, *rest in changes]
         return set(_names(self._run(scripts.WRITE_CELLS, attached, changes=listed)))
 
     def replace(self, contents: Contents) -> None:
-        attached: list[bytes] = []
+        attached: list[bytes | memoryview] = []
         cells = [(cell, _attach(records, attached)) for cell, records in contents.cells.items()]
         profiles = _attach(contents.profiles, attached)
         self._run(scripts.REPLACE, attached, profiles=profiles, changes=cells)
@@ -103,7 +103,11 @@ class ValkeyStore:
         self._run(scripts.DELETE_ABANDONED, quick=True, idle_ms=round(1e3 * idle_s))
 
     def _run(
-        self, script: str, attached: Sequence[bytes] = (), quick: bool = False, **request: object
+        self,
+        script: str,
+        attached: Sequence[bytes | memoryview] = (),
+        quick: bool = False,
+        **request: object,
     ) -> Any:
         client = self._lease_client if quick else self._client
         encoded = msgspec.json.encode({"format": FORMAT_VERSION, **request})
@@ -120,7 +124,7 @@ class ValkeyStore:
             raise StoreError(f"{self.name}: {error}") from None
 
 
-def _attach(updates: Updates, attached: list[bytes]) -> list[tuple[str, int | None]]:
+def _attach(updates: Updates, attached: list[bytes | memoryview]) -> list[tuple[str, int | None]]:
     """Append the records, and return each key with its record's place in the script's ARGV."""
     listed: list[tuple[str, int | None]] = []
     for key, record in updates.items():

@@ -8,6 +8,7 @@ from keeping import PROFILES, play, started, wait
 from linkpilot.api import Outcomes, Profile
 from linkpilot.api.errors import LimitError
 from linkpilot.service import Engine, Limits
+from linkpilot.service.state.arena import Arena
 from linkpilot.service.state.snapshot import take_snapshot
 from linkpilot.service.state.store import Change
 
@@ -43,9 +44,10 @@ def test_every_policy_continues_with_identical_decisions(profile, file):
     with started(file) as keeper:
         arms += play(keeper.engine, profile.name, range(100, 200))
         arms += play(keeper.engine, profile.name, range(200, 220), links=[9, 1])
+        learnt = keeper.engine.get_link(profile.name, 1, cell="c").arms
     expected = play(plain, profile.name, range(200))
     assert arms == expected + play(plain, profile.name, range(200, 220), links=[9, 1])
-    assert len(np.unique(arms[100:200])) > 1
+    assert learnt == plain.get_link(profile.name, 1, cell="c").arms
 
 
 class Meddler:
@@ -74,7 +76,7 @@ def test_a_snapshot_is_of_one_instant_whatever_happens_while_it_is_copied(file):
         before, meddler = rows_by_link(engine), Meddler(engine)
         cell = engine.site.cells[""]
         records, _ = wait(
-            take_snapshot(cell, 0.0 + cell.called_s, keeper.profiles.generation_of, {}, meddler)
+            take_snapshot(cell, cell.called_s, keeper.profiles.generation_of, {}, Arena(), meddler)
         )
         assert meddler.turns > 3
         wait(keeper.profiles.store_new())

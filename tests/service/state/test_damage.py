@@ -73,7 +73,7 @@ def test_a_block_of_another_checkpoint(good):
         play(keeper.engine, "tracker", [4])
         wait(keeper.stop())
     execute(good, "UPDATE cells SET record = ? WHERE key = ?", old, BLOCK)
-    assert_refused(good, "another checkpoint")
+    assert_refused(good, "checksum is wrong")
 
 
 def test_another_layout_of_a_policy(good):

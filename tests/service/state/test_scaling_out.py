@@ -113,7 +113,7 @@ def test_a_killed_servers_cells_resume_elsewhere_and_come_back_when_it_does(flee
     assert fleet.client.step("p", [1], cell=moved[0]).arm[0] == 2
     assert sum(lease_changes(server, "handed_over") for server in fleet.servers[1:]) == 0
 
-    # The first client's streams stay on the stand-ins, while new ones go to the server that is back.
+    # The first client's streams stay on the stand-ins, while new ones go to the home server.
     back = fleet.servers[0] = fleet.start(victim.address)
     stand_ins, sent = fleet.ack(moved), 3
     while True:

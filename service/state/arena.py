@@ -1,0 +1,31 @@
+"""Memory for copies of links, reused between checkpoints: a fresh page costs more than its copy."""
+
+import mmap
+
+
+class Arena:
+    def __init__(self) -> None:
+        self._memory = memoryview(b"")
+        self._used = 0
+        self._most_used = 0  # since the last `trim`
+        self._resident = 0
+
+    def take(self, size: int) -> memoryview:
+        """Good until `clear`."""
+        start, self._used = self._used, self._used + size
+        if self._used > len(self._memory):
+            # Pages cost nothing until written. numpy would ask for huge ones, whose first use
+            # holds a step up for milliseconds.
+            self._memory = memoryview(mmap.mmap(-1, 2 * self._used, mmap.MAP_PRIVATE))
+        self._most_used = max(self._most_used, self._used)
+        return self._memory[start : self._used]
+
+    def clear(self) -> None:
+        self._used = 0
+
+    def trim(self) -> None:
+        """Give the memory back if most of it has gone unused since the last call."""
+        self._resident = max(self._resident, self._most_used)
+        if 4 * self._most_used < self._resident:
+            self._memory, self._resident = memoryview(b""), 0
+        self._most_used = 0
