@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+from collections.abc import Mapping
 
 from linkpilot.api.profile import Profile
 from linkpilot.service.catalog import Setup
@@ -10,7 +11,7 @@ from linkpilot.service.state import records
 from linkpilot.service.state.blocks import layout_of
 from linkpilot.service.state.loading import load_profile, reading
 from linkpilot.service.state.records import SavedProfile
-from linkpilot.service.state.store import Records, Revision, Store, Updates
+from linkpilot.service.state.store import Records, Revision, Store
 
 
 class StoredProfiles:
@@ -68,7 +69,7 @@ class StoredProfiles:
                 held = self.all_records()
                 await self._write({name: held[name] for name in held.keys() - self._stored})
 
-    async def _write(self, updates: Updates) -> bool:
+    async def _write(self, updates: Mapping[str, bytes | None]) -> bool:
         """If another server wrote first, catch up and return False."""
         if not await asyncio.to_thread(self._store.write_profiles, updates, self.revision):
             await self._refresh()
