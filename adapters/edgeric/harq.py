@@ -14,6 +14,7 @@ from typing import NamedTuple
 _LONGEST_WAIT_SLOTS = 64  # for an answer: k1 is at most 15 slots, plus the gNB's pipeline
 _MOST_ANSWERS = 12  # in one report; the ways to split more into ACKs and NACKs are too many
 _MOST_RETRANSMISSIONS = 4  # srsRAN's default
+_UNSEEN_MCS = -1
 
 
 class Grant(NamedTuple):
@@ -51,9 +52,13 @@ class Harq:
     def miss(self, slots: range) -> None:
         """These slots went unseen, with whatever grants and answers they held."""
         unseen = slots[-_LONGEST_WAIT_SLOTS:]
-        self._grants += [Grant(slot, 0.0, -1, 0) for slot in unseen]
-        for _ in range(min(len(slots) * self._largest_bundle, len(self._grants))):
-            self._places |= {end for _, end in self._windows(1)}
+        self._grants += [Grant(slot, 0.0, _UNSEEN_MCS, 0) for slot in unseen]
+        most_answers = len(slots) * self._largest_bundle
+        if most_answers >= len(self._grants):
+            self._places = set(range(min(self._places), len(self._grants) + 1))
+        else:
+            for _ in range(most_answers):
+                self._places |= {end for _, end in self._windows(1)}
         self._forget(slots.stop - _LONGEST_WAIT_SLOTS)
 
     def answer(self, slot: int, acks: int, nacks: int, acked_bytes: int) -> list[Answer]:
@@ -79,7 +84,7 @@ class Harq:
         # Judged before the sizes were checked. Sizes settle doubts about ACKs alone, so judging
         # after would drop more NACKs than ACKs.
         sequences = {tuple(grant.mcs for grant in grants) for grants, _ in windows}
-        return answers if len(sequences) == 1 and -1 not in sequences.pop() else []
+        return answers if len(sequences) == 1 and _UNSEEN_MCS not in sequences.pop() else []
 
     def _windows(self, count: int) -> Iterator[tuple[list[Grant], int]]:
         """The next `count` grants from each place, and the place after them."""
