@@ -78,7 +78,7 @@ class Bridge:
                 self._notify(f"the access point refused a command: {reason!r}")
 
     def refresh(self) -> None:
-        """One step, for the stations that are new or have sent something."""
+        """One step, for the stations that were sent something since the last."""
         batch, self._batch = self._batch, Batch(time_s=self._batch.time_s)
         if not batch.links:
             return
@@ -91,10 +91,8 @@ class Bridge:
             self._watch.missed(error)
             return
         self._watch.answered()
-        columns = (decisions.arm, decisions.fallback, decisions.exploring)
-        for number, *decision in zip(
-            batch.links, *(each.tolist() for each in columns), strict=True
-        ):
+        columns = decisions.arm.tolist(), decisions.fallback.tolist(), decisions.exploring.tolist()
+        for number, *decision in zip(batch.links, *columns, strict=True):
             self._apply(self._links[number], *decision)
 
     def release(self) -> None:
