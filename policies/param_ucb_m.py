@@ -143,11 +143,11 @@ def _plan_goodput(
     max_outage = settings["parameter"]
     judge_target(link, arms, hopes, max_outage)
     link["fallback"] = _fallback(link, rates, modest, allowed_outage(link, max_outage))
-    target, trusts_hopes, needs_anchor = aim(link, arms, hopes, settings)
+    target, trusts_hopes, instead = aim(link, arms, hopes, rates, settings)
     chances = hopes if trusts_hopes else modest
     safe, risky, share, _ = best_under_outage(rates, chances, order, target, hull)
-    if needs_anchor:
-        safe, share = link["anchor"], 0.0
+    if instead >= 0:
+        safe, share = instead, 0.0
     link["parts"] = 2
     set_part(plan[0], arms, safe, 1 - share, chances[safe])
     set_part(plan[1], arms, risky, share, chances[risky])

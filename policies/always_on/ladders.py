@@ -20,21 +20,12 @@ _HOLD_THAT_HALVES_OPTIMISM = 48
 
 
 def build_ladders(problem: Problem) -> tuple[Ints, Ints]:
-    """The arms by ladder and rising rate, and where each ladder starts and the last one ends.
-
-    Arms that tie in rate say nothing of each other, so they go on separate ladders.
-    """
+    """The arms by ladder and rising rate, and where each ladder starts and the last one ends."""
     rates = problem.rates
     groups = problem.groups if problem.groups is not None else np.zeros(len(rates), np.int64)
-    ladders: dict[tuple[int, int], list[int]] = {}
-    ties: dict[tuple[int, float], int] = {}
-    for arm in np.argsort(rates, kind="stable").tolist():
-        tie = ties[groups[arm], rates[arm]] = ties.get((groups[arm], rates[arm]), -1) + 1
-        ladders.setdefault((groups[arm], tie), []).append(arm)
-    one_beam = np.concatenate(list(ladders.values()))
-    rungs = (np.arange(problem.beams)[:, None] * len(rates) + one_beam).ravel()
-    lengths = [len(ladder) for ladder in ladders.values()] * problem.beams
-    return rungs, np.cumsum([0, *lengths])
+    rungs = (np.arange(problem.beams)[:, None] * len(rates) + np.lexsort((rates, groups))).ravel()
+    lengths = np.tile(np.unique(groups, return_counts=True)[1], problem.beams)
+    return rungs, np.append(0, np.cumsum(lengths))
 
 
 @inlined
@@ -92,13 +83,15 @@ def write_hopes(
                 # However its low rungs did, a ladder may answer the leader with one of its own.
                 if challenger < 0 or rates[challenger] <= leading_rate:
                     challenger = arm
-        beyond = 0
+        beyond, rate_below = 0, 0.0
         for rung in range(starts[ladder], starts[ladder + 1]):
             arm = rungs[rung]
             if is_barred(barred, arm):
                 hopes[arm] = BLOCKED
                 continue
-            beyond += rung > highest_working
+            # Arms that tie in rate say nothing of each other, so they count as one rung.
+            beyond += rung > highest_working and rates[arm] > rate_below
+            rate_below = rates[arm]
             hopes[arm] = estimate(arms[arm])
             if (beyond <= reach or arm == challenger) and not is_swamped(arms[arm]):
                 upper = upper_bound(link, arms[arm], len(starts) - 1)

@@ -19,12 +19,13 @@ _FALL = 0.15  # the change looked for: this share of ACKs turns into NACKs,
 _RISE = 0.5  # or this share of NACKs into ACKs
 _HINT = 2.0  # outcomes per arm that survive a change
 _LONGEST_MEMORY = 6.0  # half-lives stretch up to this many times on a steady channel
-_OLDEST_ROW = 16.0  # a row of many transmissions is still one look at the channel
+OLDEST_ROW = 16.0  # a row of many transmissions is still one look at the channel
 _OPTIMISM = 0.6  # of the KL-UCB+ threshold; forgetting and probes insure against the rest
 _AGEINGS_PER_HALF_LIFE = 8
 _ERRORS_PER_PLAN = 0.4  # the plan is remade when an estimate may have moved this many errors,
 _ACKS_PER_PLAN, _NACKS_PER_PLAN = 0.75, 0.25  # or an arm's count has grown by these shares
 _MOST_UNAGED_ROWS = 1024
+_REGRET_PERIOD = 256.0  # transmissions
 LARGEST_REVISION = 0.06  # of the optimum, per transmission
 _MOST_EXACT_TOTAL = 2.0**23  # float32 stops counting at twice this
 
@@ -61,9 +62,8 @@ def upper_bound(link: Record, arm: Record, ladders: int) -> float:
 def weighed(outcome: Record) -> tuple[float, float]:
     """An outcome's ACKs and NACKs as evidence: the parts of one frame count as one trial."""
     acks, nacks = float(outcome["acks"]), float(outcome["nacks"])
-    return (
-        (acks / (acks + nacks), nacks / (acks + nacks)) if outcome["aggregate"] else (acks, nacks)
-    )
+    parts = acks + nacks if outcome["aggregate"] else 1.0
+    return acks / parts, nacks / parts
 
 
 @inlined
@@ -116,7 +116,7 @@ def learn(link: Record, arm: Record, outcome: Record) -> None:
     arm["total"] += transmissions
     link["total"] += transmissions
     link["uncounted"] += transmissions
-    link["unaged"] += min(acks + nacks, _OLDEST_ROW)
+    link["unaged"] += min(acks + nacks, OLDEST_ROW)
     link["unaged_rows"] += 1
     link["staleness"] += _news(arm, acks, nacks)
 
@@ -163,7 +163,7 @@ def _scale(link: Record, arm: Record, factor: float) -> None:
 
 @inlined
 def is_due_to_count_regret(link: Record) -> bool:
-    return bool(link["uncounted"] >= min(256.0, link["total"] / 4))
+    return bool(link["uncounted"] >= min(_REGRET_PERIOD, link["total"] / 4))
 
 
 @borrowing
@@ -189,9 +189,8 @@ def book_regret(link: Record, arms: Records, regret: float, best: float) -> floa
     before, uncounted = float(link["regret"]), float(link["uncounted"])
     link["regret"], link["uncounted"] = regret, 0.0
     added = float(link["regret"]) - before
-    has_moved = abs(added) > abs(best) * LARGEST_REVISION * link["total"] and (
-        link["total"] > 16 * uncounted
-    )
+    is_settled = link["total"] > 16 * uncounted
+    has_moved = is_settled and abs(added) > abs(best) * LARGEST_REVISION * link["total"]
     if has_moved:
         added *= uncounted / link["total"]
     if has_moved or link["total"] > _MOST_EXACT_TOTAL:

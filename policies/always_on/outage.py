@@ -1,7 +1,8 @@
 """Keeping `max_outage`, which optimism alone would overspend.
 
-NACKs beyond the target build up a debt, and the debt tightens the target. If even the lowest
-rate misses the target, the link is flagged, and only excess outage counts as debt.
+NACKs beyond the target build up a debt, and the debt tightens the target. If no arm can keep
+it, the link is flagged, and only excess outage counts as debt. The anchor, which is the lowest rate
+on the leader's ladder, is the first arm asked.
 """
 
 import math
@@ -14,12 +15,13 @@ from linkpilot.policies.jit import borrowing, inlined, kernel
 
 _MOST_BEYOND_DEEP = 100.0  # NACKs; the rest is forgiven, so that repayment is never long
 _DEBT_PER_PLAN = 4.0
-_SHADOW_HALF_LIFE = 3000.0  # outcomes of arms not advised that halve the debt
-# Outcomes of the anchor, times max_outage, that settle whether it keeps the target.
-_FEW_TRIALS, _MANY_TRIALS = 6.0, 20.0
-_PROOF_NATS, _HINT_NATS = 6.0, 1.0
+_SHADOW_LIFETIME = 4000.0  # outcomes of arms not advised over which a debt fades
+# Outcomes of an arm, times max_outage, that settle whether it keeps the target: few will do if
+# they give this much evidence.
+_FEW_TRIALS, _MANY_TRIALS, _SETTLING_NATS = 6.0, 35.0, 2.0
+_FEW_ARMS = 16
 _RECENT_CHANGE = 2000.0  # transmissions
-_LUCK = 4.0  # NACKs added to any other arm, since the best of many estimates flatters
+_LUCK = 4.0  # NACKs added to a little tried arm, since the best of many estimates flatters
 
 
 @inlined
@@ -28,26 +30,50 @@ def allowed_outage(link: Record, max_outage: float) -> float:
 
 
 @borrowing
-def aim(link: Record, arms: Records, hopes: Floats, settings: Record) -> tuple[float, bool, bool]:
-    """The outage to solve for, whether to solve on hopes, and whether the anchor must play."""
+def aim(
+    link: Record, arms: Records, hopes: Floats, rates: Floats, settings: Record
+) -> tuple[float, bool, int]:
+    """The outage to solve for, whether to solve on hopes, and an arm to play instead, or -1."""
     max_outage, anchor = settings["parameter"], arms[link["anchor"]]
     allowed = allowed_outage(link, max_outage)
     # Large rows move the debt in large steps, so they need it deeper.
     depth = link["debt"] / (settings["deep_debt"] + 2 * max_outage * link["row_size"])
     # Tightening past what some arm is known to give would only send the link down to low rates.
-    least = min(_least_outage(link, arms, hopes), allowed)
-    in_doubt = link["allowed_outage"] > 0 or (depth >= 0.5 and least >= allowed)
-    needs_anchor = in_doubt and not _is_settled(anchor, max_outage)
+    known = _least_outage(arms, hopes, rates)
+    least, may_be_safest, instead = min(known, allowed), _may_reach(anchor, 1 - known), -1
+    if link["allowed_outage"] > 0 or (depth >= 0.5 and known >= allowed):
+        instead = _unheard_witness(link, arms, hopes, max_outage)
+        if may_be_safest and not _is_settled(anchor, max_outage):
+            instead = link["anchor"]
     if depth < 1:
-        return max(allowed - max_outage * depth, least), True, needs_anchor
+        return max(allowed - max_outage * depth, least), True, instead
     # Optimism has had its turn: stop probing, forget fast, and repay with arms known to work.
     link["since_probe"], link["steady"] = 0, 0.0
     # If even that fails, the channel moves faster than estimates do.
-    if depth >= 2 and link["total"] < _RECENT_CHANGE:
-        needs_anchor |= anchor["acks"] + 1 >= (1 - least) * count(anchor) - 2 * math.sqrt(
-            anchor["nacks"]
-        )
-    return max(allowed - max_outage / 2, least), False, needs_anchor
+    if depth >= 2 and link["total"] < _RECENT_CHANGE and may_be_safest:
+        instead = link["anchor"]
+    return max(allowed - max_outage / 2, least), False, instead
+
+
+@borrowing
+def _unheard_witness(link: Record, arms: Records, hopes: Floats, max_outage: float) -> int:
+    """An arm that may yet keep the target, or -1. Among many arms the anchor speaks for all."""
+    for index, arm in enumerate(arms):
+        is_witness = index == link["anchor"] or (len(arms) <= _FEW_ARMS and hopes[index] >= 0)
+        if is_witness and _may_reach(arm, 1 - max_outage) and not _is_settled(arm, max_outage):
+            return index
+    return -1
+
+
+@inlined
+def _doubt(arm: Record) -> float:
+    """About two standard errors of an arm's NACKs."""
+    return 1 + 2 * math.sqrt(arm["nacks"])
+
+
+@inlined
+def _may_reach(arm: Record, success: float) -> bool:
+    return bool(arm["acks"] + _doubt(arm) >= success * count(arm))
 
 
 @inlined
@@ -55,7 +81,7 @@ def charge(link: Record, outcome: Record, advised: bool, settings: Record) -> No
     """Book an outcome. What the scheduler chose for itself is not this policy's to repay."""
     transmissions = outcome["acks"] + outcome["nacks"]
     if not advised:
-        link["debt"] /= 1 + 0.7 * transmissions / _SHADOW_HALF_LIFE
+        link["debt"] /= 1 + transmissions / _SHADOW_LIFETIME
         return
     link["row_size"] += (transmissions - link["row_size"]) / 8
     overspent = outcome["nacks"] - allowed_outage(link, settings["parameter"]) * transmissions
@@ -70,17 +96,12 @@ def charge(link: Record, outcome: Record, advised: bool, settings: Record) -> No
 
 
 @kernel
-def _is_settled(anchor: Record, max_outage: float) -> bool:
-    """Whether more outcomes of the anchor would tell little about the least outage there is."""
-    trials = count(anchor) * max_outage
-    return trials >= _MANY_TRIALS or (
-        trials >= _FEW_TRIALS and _nats(anchor, max_outage) >= _HINT_NATS
-    )
-
-
-@inlined
-def _nats(anchor: Record, max_outage: float) -> float:
-    return count(anchor) * kl(estimate(anchor), 1 - max_outage)
+def _is_settled(arm: Record, max_outage: float) -> bool:
+    """Whether more outcomes would tell little about whether this arm keeps the target."""
+    trials = count(arm) * max_outage
+    if not _FEW_TRIALS <= trials < _MANY_TRIALS:
+        return trials >= _MANY_TRIALS
+    return count(arm) * kl(estimate(arm), 1 - max_outage) >= _SETTLING_NATS
 
 
 @borrowing
@@ -90,13 +111,13 @@ def judge_target(link: Record, arms: Records, chances: Floats, max_outage: float
     most_reliable = estimate(anchor)
     for index, arm in enumerate(arms):
         if chances[index] > most_reliable:
-            most_reliable = max(most_reliable, arm["acks"] / (count(arm) + _LUCK))
+            luck = 0.0 if count(arm) * max_outage >= _FEW_TRIALS else _LUCK
+            most_reliable = max(most_reliable, arm["acks"] / (count(arm) + luck))
     floor = 1 - most_reliable
     if floor <= max_outage:
         link["allowed_outage"] = 0.0
         return
-    is_shown = _is_settled(anchor, max_outage) or _nats(anchor, max_outage) >= _PROOF_NATS
-    if link["allowed_outage"] == 0 and not is_shown:
+    if link["allowed_outage"] == 0 and _unheard_witness(link, arms, chances, max_outage) >= 0:
         return
     # A near miss may be noise, so the excess is granted by degrees.
     noise = math.sqrt(max_outage * (1 - max_outage) / (count(anchor) + 1))
@@ -105,15 +126,13 @@ def judge_target(link: Record, arms: Records, chances: Floats, max_outage: float
 
 
 @borrowing
-def _least_outage(link: Record, arms: Records, chances: Floats) -> float:
-    """The outage of the allowed arm that is most reliable beyond about two standard errors.
-
-    Where the target is out of reach the errors are added, so that near ties go to high rates.
-    """
-    proven, reliability = 0.0, 0.0
+def _least_outage(arms: Records, chances: Floats, rates: Floats) -> float:
+    """The outage of the highest allowed rate that no arm has been shown to beat in reliability."""
+    proven, reliability, highest = 0.0, 0.0, 0.0
     for index, arm in enumerate(arms):
         if chances[index] > proven and arm["acks"] > proven * count(arm):
-            lower = arm["acks"] / (count(arm) + 1 + 2 * math.sqrt(arm["nacks"]))
-            if lower > proven:
-                proven, reliability = lower, modest_estimate(arm)
-    return 1 - (proven if link["allowed_outage"] > 0 else reliability)
+            proven = max(proven, arm["acks"] / (count(arm) + _doubt(arm)))
+    for index, arm in enumerate(arms):
+        if chances[index] > 0 and rates[index] > highest and modest_estimate(arm) >= proven:
+            reliability, highest = modest_estimate(arm), rates[index]
+    return 1 - reliability

@@ -10,7 +10,8 @@ from linkpilot.policies.jit import borrowing, inlined
 
 IN_FLIGHT_HALF_LIFE = 64  # decisions; feedback that takes much longer is presumed lost
 _MOST_COUNTED = 60_000
-_POOR, _SURPRISE_NATS = 0.75, 5.0
+_POOR = 0.75  # a chance of success
+_SURPRISE_NATS = 5.0  # evidence of a rise that is worth following up
 _DOUBT = 0.1  # an arm credited with this much above its estimate is played to learn about it
 
 
@@ -97,6 +98,8 @@ def _next_probe(link: Record, arms: Records, barred: Barred, rates: Floats) -> i
     to_beat = rates[link["fallback"]] * estimate(arms[link["fallback"]])
     if link["remembered"] + link["unaged"] == 0:
         return -1
+    if link["allowed_outage"] > 0:
+        to_beat = 0.0  # any arm that keeps the target would do better
     for step in range(1, len(arms) + 1):
         arm = (link["probed_arm"] + step) % len(arms)
         if rates[arm] > to_beat and arm != link["fallback"] and not is_barred(barred, arm):

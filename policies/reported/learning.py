@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from linkpilot.policies.always_on.memory import LARGEST_REVISION, weighed
+from linkpilot.policies.always_on.memory import LARGEST_REVISION, OLDEST_ROW, weighed
 from linkpilot.policies.always_on.state import Barred, Record, is_barred
 from linkpilot.policies.interface import Blocked, Records
 from linkpilot.policies.jit import borrowing, inlined
@@ -21,9 +21,8 @@ _HINT = 1.0  # outcomes that survive a change
 # records that telling them apart needs, while an arm dismissed on a few losses is soon retried.
 _LEAST_HALF_LIFE, _HALF_LIFE_PER_COUNT, _MOST_HALF_LIFE = 1000.0, 32.0, 200_000.0
 _FEW_IN_TAIL, _DRIFT = 5.0, 3.0  # outcomes; distances from an estimate to its bound
-_ROOM = 1.5
+_ROOM = 1.5  # such distances by which a dismissed arm stays behind
 _AGEING_PERIOD = 256.0  # outcomes
-_OLDEST_ROW = 16.0  # a row of many transmissions is still one look at the channel
 _MOST_COUNT = 2.0**22  # float32 weights stop growing at four times this
 
 
@@ -112,7 +111,7 @@ def _learn(
         fade(arm, sketch, 0.5 * _MOST_COUNT / arm["count"])
     link["outcomes"] += weight
     link["uncounted"] += weight
-    link["unaged"] += min(weight, _OLDEST_ROW)
+    link["unaged"] += min(weight, OLDEST_ROW)
 
 
 @borrowing

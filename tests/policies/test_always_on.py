@@ -99,6 +99,16 @@ def test_an_unreachable_target_is_flagged_and_applies_to_excess_outage(ceiling):
     assert not driver.run(nr_success(14), 1000).choices["unreachable"][-1].any()
 
 
+@pytest.mark.parametrize(
+    ("rates", "success"),
+    [([1, 2, 5, 6], [0.64, 0.96, 0.85, 0.88]), ([2, 3, 3, 5], [0.99, 0.48, 0.87, 0.33])],
+)
+def test_the_one_arm_that_keeps_the_target_is_found_wherever_it_lies(rates, success):
+    run = Driver("param-ucb-m", goodput_problem(rates)).run(success, 10_000, delay=3)
+    assert run.choices["unreachable"].mean() < 0.02
+    assert 1 - run.success.mean() <= 0.11
+
+
 def test_the_target_holds_on_a_channel_too_fast_to_follow():
     driver, rng = Driver("param-ucb-m", nr_problem()), np.random.default_rng(0)
     fades = [nr_success(snr_db) for snr_db in 17 + 10 * np.log10(rng.exponential(size=250))]
