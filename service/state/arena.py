@@ -2,6 +2,8 @@
 
 import mmap
 
+from linkpilot.service.state.store import StoreError
+
 
 class Arena:
     def __init__(self) -> None:
@@ -14,9 +16,7 @@ class Arena:
         """Good until `clear`."""
         start, self._used = self._used, self._used + size
         if self._used > len(self._memory):
-            # Pages cost nothing until written. numpy would ask for huge ones, whose first use
-            # holds a step up for milliseconds.
-            self._memory = memoryview(mmap.mmap(-1, 2 * self._used, mmap.MAP_PRIVATE))
+            self._memory = _untouched(2 * self._used)
         self._most_used = max(self._most_used, self._used)
         return self._memory[start : self._used]
 
@@ -29,3 +29,11 @@ class Arena:
         if 4 * self._most_used < self._resident:
             self._memory, self._resident = memoryview(b""), 0
         self._most_used = 0
+
+
+def _untouched(size: int) -> memoryview:
+    """Pages cost nothing until written. numpy would ask for huge ones, which stall a step."""
+    try:
+        return memoryview(mmap.mmap(-1, size, mmap.MAP_PRIVATE))
+    except OSError as error:
+        raise StoreError(f"no memory to copy links into: {error.strerror}") from None

@@ -19,13 +19,10 @@ def rows_by_link(engine):
     found = {}
     for cell in engine.site.cells.values():
         for name, table in cell.tables.items():
-            arrays = {key: array.copy() for key, array in table.arrays().items()}
-            ledger = arrays.pop("ledger")
-            ledger["dirty"] = False
-            for slot in np.flatnonzero(ledger["live"]):
-                # Through lists, since copying records leaves their padding undefined.
-                row = [repr(array[slot].tolist()) for array in (ledger, *arrays.values())]
-                found[cell.name, name, int(ledger["link"][slot])] = row
+            table.ledger["dirty"] = False
+            for slot in np.flatnonzero(table.ledger["live"]):
+                row = [array[slot : slot + 1].tobytes() for array in table.arrays().values()]
+                found[cell.name, name, int(table.ledger["link"][slot])] = row
     return found
 
 

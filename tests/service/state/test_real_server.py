@@ -11,6 +11,8 @@ import pytest
 from keeping import PROFILES, play
 from linkpilot.api import Client, Outcomes
 from linkpilot.api.errors import UnavailableError
+from linkpilot.cli.backups import back_up
+from linkpilot.cli.connection import Target
 from linkpilot.cli.server_process import ServerProcess
 from linkpilot.cli.soak.watching import await_checkpoint
 from linkpilot.service import Engine
@@ -82,6 +84,7 @@ def test_a_full_disk_stops_administration_but_not_decisions(file):
         with pytest.raises(UnavailableError):
             client.delete_link("nr-table2", 5)
         assert len(client.step("nr-table2", links)) == len(links)
+        assert back_up(Target(server.address), file.with_name("backup.db"), 60).cells == 1
 
         limit_files_to(resource.RLIM_INFINITY)
         await_checkpoint(server)
