@@ -29,5 +29,5 @@ class Cell:
             if rows is not None and len(rows.time_s):
                 newest_s = max(newest_s, newest_time_s(rows.time_s))
         if newest_s > -math.inf:
-            return self.clock.at(newest_s, longest_leap_s, from_rows=True)
+            return self.clock.at_newest_row(newest_s, longest_leap_s)
         return self.current_clock(server_s)

@@ -44,6 +44,7 @@ class SavedClock(Struct, forbid_unknown_fields=True):
     dated_steps: bool
     stopped_s: _Seconds
     rebases: _Count
+    behind_since_s: float | None
 
 
 class SavedSource(Struct, forbid_unknown_fields=True):

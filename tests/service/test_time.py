@@ -59,6 +59,36 @@ def test_times_on_rows_alone_drive_the_clock_but_late_ones_do_not_rebase_it(engi
         assert idle_s(engine) == expected_s
 
 
+def test_with_times_on_rows_alone_only_a_restart_rebases(engine):
+    def report(time_s):
+        engine.step("lte", outcomes=Outcomes([2], 0, 1, time_s=time_s))
+
+    report(100)
+    engine.step("lte", [1])
+    for time_s in np.linspace(100, 103, 301):
+        report(time_s)
+        report(time_s - 2)
+    assert idle_s(engine) == pytest.approx(3)
+    for time_s in np.linspace(0, 3, 301):
+        report(time_s)
+    assert idle_s(engine) == pytest.approx(5, abs=0.02)
+
+
+def test_one_wild_row_expires_nothing(engine):
+    engine.step("lte", [1], time_s=10)
+    assert engine.step("lte", outcomes=Outcomes([2], 0, 1, time_s=10_000)).rejected
+    assert not engine.step("lte", [1], time_s=10.001).created.any()
+
+
+def test_queued_feedback_does_not_use_up_the_time_spent_stopped(engine):
+    engine.step("lte", [1], time_s=10)
+    cell = engine.site.cells[""]
+    cell.clock = cell.clock._replace(stopped_s=3600)
+    for time_s in (9.5, 10.5, 3612):
+        engine.step("lte", time_s=time_s)
+    assert idle_s(engine) == 2
+
+
 def test_a_row_from_the_future_is_refused(engine):
     decisions = engine.step(
         "lte", measurements=Measurements([1, 1], 5, time_s=[10.5, 12]), time_s=10
