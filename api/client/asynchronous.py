@@ -42,6 +42,8 @@ class AsyncClient(ClientCore):
         await self._channel.close()
 
     async def _run(self, step: Step) -> Decisions:
+        if self._falls_back:
+            step = self._fallbacks.with_unsent_resets(step)
         lane = self._take_lane(step.cell)
         try:
             request, attempts = lane.encode(step), self._step_attempts()

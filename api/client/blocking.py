@@ -56,6 +56,8 @@ class Client(ClientCore):
         self._channel.close()
 
     def _run(self, step: Step) -> Decisions:
+        if self._falls_back:
+            step = self._fallbacks.with_unsent_resets(step)
         lane = self._take_lane(step.cell)
         try:
             request, attempts = lane.encode(step), self._step_attempts()

@@ -71,10 +71,12 @@ def list_links(
     worst_first: bool = False,
 ) -> Call[LinkPage]:
     """List links, of every profile or cell where that is None."""
+    check_name("the profile's name", profile or "")
+    check_name("cell", cell or "")
     request = admin_pb2.ListLinksRequest(
         profile=profile,
         cell=cell,
-        page_size=min(max(page_size, 0), MAX_PAGE),
+        page_size=min(max(int(page_size), 0), MAX_PAGE),
         page_token=page_token,
         worst_first=worst_first,
     )

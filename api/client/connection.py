@@ -10,7 +10,13 @@ from urllib.parse import quote
 import grpc
 
 from linkpilot.api.addresses import CELL_HEADER, is_local
-from linkpilot.api.errors import DeadlineError, InvalidError, LinkpilotError, UnavailableError
+from linkpilot.api.errors import (
+    DeadlineError,
+    InvalidError,
+    LimitError,
+    LinkpilotError,
+    UnavailableError,
+)
 from linkpilot.api.limits import MAX_MESSAGE_BYTES
 
 _CHANNEL_OPTIONS = (
@@ -120,9 +126,11 @@ class Attempts:
 
     def pause_after(self, error: LinkpilotError) -> float:
         """Seconds to wait before the next attempt. Raises if there should be none."""
+        self._failures += 1
+        if self._failures == 1 and isinstance(error, LimitError) and "max_streams" in str(error):
+            return 0.0  # a retry needs no stream
         if not isinstance(error, UnavailableError):
             raise error from None
-        self._failures += 1
         if isinstance(error, DeadlineError) or self.remaining_s() <= 0:
             raise DeadlineError(
                 f"no reply from {self._address} within {self._deadline_s:g} s"

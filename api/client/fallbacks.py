@@ -6,6 +6,7 @@ from collections import defaultdict
 import numpy as np
 
 from linkpilot.api.columns import NO_IDS, NO_INTS, Ids, Ints
+from linkpilot.api.limits import MAX_ROWS
 from linkpilot.api.profile import Profile
 from linkpilot.api.request import Step
 from linkpilot.api.rows import Decisions, Flag
@@ -20,6 +21,8 @@ class _Memory:
         self.links, self.arms = NO_IDS, NO_INTS
         self.newer: dict[int, int] = {}
         self.older: dict[int, int] = {}
+        self.safest: dict[int, int] = {}  # of links whose arms this client has limited
+        self.unsent_resets = NO_IDS
 
     def remember(self, links: Ids, arms: Ints) -> None:
         if links.tobytes() != self.links.tobytes():
@@ -60,9 +63,21 @@ class Fallbacks:
         allowed = set(arms)
         with self._lock:
             memory = self._memories[cell, profile]
+            safest = (arm for arm in self._safest_first.get(profile, ()) if arm in allowed)
+            if len(memory.safest) >= _GENERATION_LINKS:
+                del memory.safest[next(iter(memory.safest))]
+            memory.safest[link] = next(safest, min(arms))
             if memory.recall([link], -1)[0] not in allowed:
-                safest = (arm for arm in self._safest_first.get(profile, ()) if arm in allowed)
-                memory.newer[link] = next(safest, min(arms))
+                memory.newer[link] = memory.safest[link]
+
+    def with_unsent_resets(self, step: Step) -> Step:
+        """Unlike feedback a reset must not be lost, or a new user inherits the old one's link."""
+        with self._lock:
+            memory = self._memories.get((step.cell, step.profile))
+            if memory is None or len(memory.unsent_resets) == 0:
+                return step
+            resets, memory.unsent_resets = np.union1d(memory.unsent_resets, step.reset), NO_IDS
+        return step._replace(reset=resets[:MAX_ROWS])
 
     def remember(self, step: Step, decisions: Decisions) -> None:
         if len(step.links):
@@ -73,7 +88,12 @@ class Fallbacks:
         """A link never heard of gets the profile's safest arm, or else arm 0."""
         default = self._safest_first.get(step.profile, [0])[0]
         with self._lock:
-            recalled = self._memories[step.cell, step.profile].recall(step.links.tolist(), default)
+            memory = self._memories[step.cell, step.profile]
+            memory.settle()
+            for link in step.reset.tolist():
+                memory.newer[link] = memory.safest.get(link, default)
+            memory.unsent_resets = np.union1d(memory.unsent_resets, step.reset)
+            recalled = memory.recall(step.links.tolist(), default)
         arms = np.array(recalled, np.int64)
         flags = np.full(len(arms), Flag.OFFLINE, np.uint8)
         return Decisions(arms[:, None].repeat(step.schedule, axis=1), arms, flags)

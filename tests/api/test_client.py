@@ -89,6 +89,18 @@ def test_the_async_client_falls_back_on_a_miss(server, client):
     assert not after.offline.any()
 
 
+def test_a_reset_outlasts_a_miss(server, client, monkeypatch):
+    def fail(*_):
+        raise DeadlineError
+
+    with Client(server.address, on_miss="fallback") as pilot:
+        assert pilot.step("lte", [1], outcomes=Outcomes([1], 25, acks=500)).fallback[0] > 0
+        with monkeypatch.context() as patch:
+            patch.setattr(Client, "_exchange", fail)
+            assert pilot.step("lte", [1], reset=[1]).arm[0] == 0
+        assert [pilot.step("lte", [1]).created[0] for _ in range(2)] == [True, False]
+
+
 def test_a_lost_reply_is_retried_and_counted_once(server, client, monkeypatch):
     exchange, lost = Client._exchange, []
 
