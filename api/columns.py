@@ -19,7 +19,8 @@ NO_INTS: Ints = np.empty(0, _INT)
 NO_FLOATS: Floats = np.empty(0, _FLOAT)
 
 
-def id_column(name: str, values: Any) -> Ids:
+def id_column(name: str, values: Any, *beside: Any) -> Ids:
+    """A single id is repeated to the length of the columns `beside` it."""
     if type(values) is np.ndarray and values.ndim == 1:
         if values.dtype is _ID:
             return values if values.flags.carray else values.copy()
@@ -27,12 +28,22 @@ def id_column(name: str, values: Any) -> Ids:
             return values.astype(_ID)
         values = values.tolist()
     elif isinstance(values, int | np.integer):
-        values = [values]
+        values = [values] * max((len(each) for each in beside if np.ndim(each)), default=1)
+    return np.frombuffer(_whole_numbers(name, values, "Q"), _ID)
+
+
+def _whole_numbers(name: str, values: Any, typecode: str) -> "array.array[int]":
+    """numpy would round 1.5, and ids past 2**63 in a list, without a word."""
+    if getattr(values, "ndim", 1) > 1:
+        raise InvalidError(f"{name} must be one column, not of shape {values.shape}")
     try:
-        # numpy would round 1.5, and ids past 2**63 in a list, without a word.
-        return np.frombuffer(array.array("Q", iter(values)), _ID)
+        numbers = values if type(values) is list else list(values)
+        if numbers and isinstance(numbers[0], bool | np.bool_):
+            raise InvalidError(f"{name} must be numbers, not a mask of booleans")
+        return array.array(typecode, numbers)
     except (TypeError, OverflowError):
-        raise InvalidError(f"{name} must be whole numbers from 0 to 2**64 - 1") from None
+        bits = 8 * array.array(typecode).itemsize
+        raise InvalidError(f"{name} must be whole numbers from 0 to 2**{bits} - 1") from None
 
 
 def int_column(name: str, values: ArrayLike | None, rows: int) -> Ints:
@@ -59,7 +70,9 @@ def _numbers(name: str, values: ArrayLike, rows: int) -> NDArray[Any]:
         column = np.asarray(values)
     except ValueError:
         raise InvalidError(f"{name} must be one column of numbers") from None
-    if column.dtype.kind not in "iufb":
+    if column is not values and isinstance(values, np.ma.MaskedArray):
+        column = np.where(np.ma.getmaskarray(values), np.nan, column)
+    if column.dtype.kind not in "iufb" and column.size:
         raise InvalidError(f"{name} must hold numbers, not {column.dtype.name} values")
     if column.shape == (rows,):
         return column
@@ -75,7 +88,4 @@ def link_id(link: Any) -> int:
 
 
 def arm_list(arms: Sequence[int]) -> list[int]:
-    try:
-        return array.array("I", iter(arms)).tolist()
-    except (TypeError, OverflowError):
-        raise InvalidError("allowed arms must be a list of arm numbers, from 0") from None
+    return _whole_numbers("allowed arms", arms, "I").tolist()

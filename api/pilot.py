@@ -24,7 +24,7 @@ class Pilot(Protocol):
         schedule: int = 1,
         hold: int = 1,
         source: str = "",
-        sequence: int = 0,
+        sequence: int | None = None,
     ) -> Decisions:
         """Reset links, learn from outcomes and measurements, then decide for `links`.
 

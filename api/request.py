@@ -53,7 +53,7 @@ def checked_step(
     schedule: int = 1,
     hold: int = 1,
     source: str = "",
-    sequence: int = 0,
+    sequence: int | None = None,
 ) -> Step:
     """Learn from feedback, then decide for `links`. See `Pilot.step`."""
     link_ids = id_column("links", links)
@@ -69,9 +69,11 @@ def checked_step(
     rows = max(len(link_ids), len(reset_ids), outcome_rows, measurement_rows)
     if rows > MAX_ROWS:
         check_limit("rows per request", rows, MAX_ROWS)
+    if (sequence is None) != (source == ""):
+        raise InvalidError("source and sequence go together: give both, or neither")
     try:
         schedule, hold = operator.index(schedule), operator.index(hold)
-        sequence = operator.index(sequence)
+        sequence = operator.index(sequence or 0)
         time_s = None if time_s is None else float(time_s)
     except (TypeError, ValueError, OverflowError):
         raise InvalidError(

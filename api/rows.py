@@ -47,7 +47,7 @@ class Outcomes:
         time_s: ArrayLike | None = None,
         kind: ArrayLike | None = None,
     ) -> None:
-        self.link = id_column("outcomes.link", link)
+        self.link = id_column("outcomes.link", link, arm, acks, nacks, loss)
         rows = len(self.link)
         if rows and arm is None:
             raise InvalidError("outcomes need the arm that was used")
@@ -78,7 +78,7 @@ class Measurements:
         beam: ArrayLike | None = None,
         time_s: ArrayLike | None = None,
     ) -> None:
-        self.link = id_column("measurements.link", link)
+        self.link = id_column("measurements.link", link, snr_db, cqi, beam)
         rows = len(self.link)
         if rows and (snr_db is None) == (cqi is None):
             raise InvalidError("measurements need either snr_db or cqi, and not both")

@@ -70,7 +70,7 @@ def decode_step(request: pilot_pb2.StepRequest) -> Step:
         schedule=request.schedule or 1,
         hold=request.hold or 1,
         source=key.source,
-        sequence=key.sequence,
+        sequence=key.sequence if key.source else None,
     )
 
 

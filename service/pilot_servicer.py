@@ -91,7 +91,7 @@ def _step_of_report(request: pilot_pb2.ReportRequest) -> Step:
         measurements=measurements,
         cell=request.cell,
         source=request.retry_key.source,
-        sequence=request.retry_key.sequence,
+        sequence=request.retry_key.sequence if request.retry_key.source else None,
     )
 
 

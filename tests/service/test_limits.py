@@ -16,10 +16,12 @@ def test_past_the_link_limit_nothing_changes_and_known_links_go_on():
     engine = Engine(Limits(max_links=10))
     engine.step("lte", range(8), time_s=0)
     with pytest.raises(LimitError, match="max_links"):
-        engine.step("lte", range(11), outcomes=Outcomes([1], 0, 1), time_s=50, source="a")
+        engine.step(
+            "lte", range(11), outcomes=Outcomes([1], 0, 1), time_s=50, source="a", sequence=1
+        )
     summary = engine.get_link("lte", 1).summary
     assert (summary.acks, summary.idle_s, engine.site.usage.links) == (0, 0, 8)
-    assert not engine.step("lte", range(10), source="a").duplicate
+    assert not engine.step("lte", range(10), source="a", sequence=1).duplicate
 
 
 def test_a_full_table_makes_room_from_its_idle_links():
@@ -88,6 +90,8 @@ def test_open_streams_are_limited(capped, stub):
     eventually(lambda: metric(capped, "linkpilot_open_streams") == len(streams))
     with pytest.raises(grpc.RpcError, match="max_streams"):
         next(stub.StepStream(iter(feeds[4].get, None)))
+    with Client(capped.address) as pilot:
+        assert len(pilot.step("lte", [1])) == 1  # a Client then does without one
     for feed in feeds:
         feed.put(None)
 

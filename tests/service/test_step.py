@@ -56,6 +56,13 @@ def test_columns_may_have_any_layout(pilot, form):
     assert counts(pilot, 2) == (5, 7)
 
 
+def test_one_link_may_stand_for_all_rows_and_masked_ones_do_not_count(pilot):
+    nacks = np.ma.array([1, 2, 4], mask=[False, True, False])
+    assert len(pilot.step("lte", outcomes=Outcomes(1, [0, 1, 2], nacks=nacks)).rejected) == 1
+    pilot.step("lte", outcomes=Outcomes(*[np.empty(0, object)] * 3))
+    assert counts(pilot) == (0, 5)
+
+
 def test_bad_rows_come_back_and_the_others_count(pilot):
     decisions = pilot.step(
         "lte",
@@ -100,12 +107,15 @@ def test_the_client_warns_of_bad_rows(client):
         ({"links": [-1]}, InvalidError, "links must be whole numbers"),
         ({"links": [1.5]}, InvalidError, "links must be whole numbers"),
         ({"links": np.arange(-1, 99)}, InvalidError, "links must be whole numbers"),
+        ({"links": np.array([True, False])}, InvalidError, "not a mask"),
+        ({"links": np.ones((3, 1), int)}, InvalidError, "one column"),
+        ({"source": "radio"}, InvalidError, "give both"),
         ({"time_s": NAN}, InvalidError, "time_s must be finite"),
         ({"time_s": 1.8e12}, InvalidError, "seconds"),
         ({"schedule": 0}, InvalidError, "at least 1"),
         ({"cell": "a\x1b[2J"}, InvalidError, "control character"),
         ({"cell": "x" * 129}, LimitError, "bytes in cell"),
-        ({"source": "x" * 129}, LimitError, "bytes in source"),
+        ({"source": "x" * 129, "sequence": 1}, LimitError, "bytes in source"),
         ({"schedule": 1025}, LimitError, "schedule length"),
         ({"links": np.arange(2000), "schedule": 1000}, LimitError, "scheduled arms"),
         ({"links": np.arange(131_073)}, LimitError, "rows per request"),
@@ -179,7 +189,7 @@ def test_allowed_arms_bind_beyond_the_first_64(pilot, policy):
     assert {*decisions.schedule[0], decisions.fallback[0]} <= {70, 191}
     pilot.set_allowed_arms("ax", 1, None)
     assert all(arm.allowed for arm in pilot.get_link("ax", 1).arms)
-    for arms in ([], [192], [-1]):
+    for arms in ([], [192], [-1], [False, True]):
         with pytest.raises(InvalidError, match="allowed arm"):
             pilot.set_allowed_arms("ax", 1, arms)
 
