@@ -22,12 +22,14 @@ def play(trial: Trial, constants: dict[str, float]) -> np.ndarray:
     policy.reset(state, np.zeros(1, np.int64), np.zeros(1, np.uint64), 0.0)
     blocked = np.zeros((1, -(-trial.problem.arm_count // 64)), np.uint64)
     rows = np.zeros(1, OUTCOME), np.zeros(1, MEASUREMENT), np.zeros(1, CHOICE)
-    hold = trial.traits["traffic"].hold
-    return _play(tuple(state), tuple(policy.shared), blocked, trial.case.course, rows, hold)
+    hold, scheduled = trial.traits["traffic"].hold, trial.traits.get("scheduled", True)
+    return _play(
+        tuple(state), tuple(policy.shared), blocked, trial.case.course, rows, hold, scheduled
+    )
 
 
 @kernel
-def _play(state, shared, blocked, course, rows, hold):
+def _play(state, shared, blocked, course, rows, hold, scheduled):
     link, script = beam_link_at(state, shared, 0), course.script
     outcome, measurement, choice = rows[0][0], rows[1][0], rows[2][0]
     arms = np.empty(len(script.time_s), np.int64)
@@ -50,5 +52,7 @@ def _play(state, shared, blocked, course, rows, hold):
                     measurement.low_db = measurement.high_db = report_db
                     learn_beam_report(link, measurement, now_s)
         heard, reports = script.heard[turn], course.reports_known[turn]
-        advise_beams(link, blocked, choice, arms[turn : turn + hold], 1, now_s)
+        advised = hold if scheduled else 1
+        advise_beams(link, blocked, choice, arms[turn : turn + advised], 1, now_s)
+        arms[turn + advised : turn + hold] = arms[turn]
     return arms

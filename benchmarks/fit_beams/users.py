@@ -57,8 +57,13 @@ def any_channel(rng: Generator) -> SyntheticBeams:
 
 def any_traffic(rng: Generator) -> Traffic:
     every_slot = Traffic(rng.choice([1, 4, 6, 6, 8, 12]).item(), slots=_SLOTS)
-    others = (replace(every_slot, hold=20), replace(every_slot, duty=0.2, slots=2 * _SLOTS))
-    return every_slot if rng.random() < 0.85 else others[rng.integers(2)]
+    others = (
+        replace(every_slot, hold=20),
+        replace(every_slot, hold=20),
+        replace(every_slot, hold=100),
+        replace(every_slot, duty=0.2, slots=2 * _SLOTS),
+    )
+    return every_slot if rng.random() < 0.8 else others[rng.integers(len(others))]
 
 
 def draw_trials(beams: Beams, rng: Generator) -> list[Trial]:
@@ -74,7 +79,11 @@ def draw_trials(beams: Beams, rng: Generator) -> list[Trial]:
     )
     cases = build_beam_cases(beams.snr_db(traffic.slots, rng), radio, traffic, rng)
     oracle = next(iter(cases.values())).oracle(problem.max_outage)
-    traits = {"beams": beams, "traffic": traffic}
+    traits = {
+        "beams": beams,
+        "traffic": traffic,
+        "scheduled": traffic.hold > 20 or rng.random() < 0.5,
+    }
     return [
         Trial(traits | {"reports": name}, problem, each, oracle) for name, each in cases.items()
     ]

@@ -29,6 +29,7 @@ from linkpilot.policies.tracker.price import outage_price
 from linkpilot.policies.tracker.state import threshold_db
 
 _GAIN_LEFT_BY_A_PROBE = 0.5  # for the rest of a schedule, which hears no outcome
+_SEARCHING = 8  # losses in a row, after which another beam may yet keep the target
 _NO_PROBE = -1
 
 
@@ -57,7 +58,7 @@ def advise_beams(
     advise(serving, choice, arms, hold, now_s)
     first_arm = search.serving * len(serving.ladder)
     choice.fallback += first_arm
-    choice.unreachable = is_dark(link) or (choice.unreachable and search.silence < 1)
+    choice.unreachable = is_dark(link) or (choice.unreachable and search.silence < _SEARCHING)
     for turn in range(len(arms)):
         probe = _probe(link, blocked, stakes, turn * step_s)
         arms[turn] = first_arm + arms[turn] if probe == _NO_PROBE else probe

@@ -12,7 +12,7 @@ from linkpilot.policies.tracker.lanes import LANES, LANES_FIELD
 FITTED = {
     "curve_db": 0.48,  # scale of the logistic curve that beliefs expect ACKs to follow
     "curve_fading": 0.25,  # added to it for each dB of the serving beam's fading
-    "report_db": 1.94,  # deviation of a report from a beam's level
+    "report_db": 1.3,  # deviation of a report from a beam's level
     "stray_loss": 0.00752,  # that no SNR explains
     "count_sharing": 0.0634,  # correlation between the transmissions of one row
     "blur_hz": 16.7,  # dB² that a beam's level wanders

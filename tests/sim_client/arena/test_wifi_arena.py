@@ -83,4 +83,4 @@ def test_a_log_of_packets_is_mapped_onto_the_presets_rates(tmp_path):
     (channel,), left_out = contest.measured_channels(tmp_path)
     assert "has rates that" in left_out["fast.csv"]
     success = channel.wifi.draw(np.random.default_rng(0)).success.mean(axis=0)
-    assert success == pytest.approx(np.array(get_preset("802.11g").rates) == 11)
+    assert success == pytest.approx([float(rate == 11) for rate in get_preset("802.11g").rates])
