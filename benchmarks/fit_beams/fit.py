@@ -15,11 +15,11 @@ from users import Trial, draw_users
 
 from linkpilot.policies.tracker.beams import tuning
 
-_USERS = 200
+_USERS = 160
 _REPORTING_SHARES = (0.34, 0.22, 0.22, 0.22)
 _PAIRS = 128
-_SPREAD = 0.25  # of a perturbation, in logarithms
-_LARGEST_GAIN = 0.03  # one wild run must not steer a whole step
+_SPREAD = 0.3  # of a perturbation, in logarithms
+_LARGEST_GAIN = 0.05  # one wild run must not steer a whole step
 _OUTAGE_PENALTY = 0.1  # loss that each multiple of the target beyond it counts as
 _MOST = {"hush": 0.9, "stray_loss": 0.2, "count_sharing": 0.5, "turning": 1.0}
 
@@ -38,22 +38,21 @@ def constants_at(logarithms: np.ndarray) -> dict[str, float]:
 
 
 def fit(users: list[list[Trial]], seconds: float, pace: float, rng: Generator) -> dict[str, float]:
-    """Mirrored perturbations each play one trial, and Adam follows the gradient that they show."""
-    point = momentum = power = np.zeros(len(tuning.FITTED))
-    start_s, step = time.process_time(), 0
-    while (spent := (time.process_time() - start_s) / seconds) < 1:
-        noise, step = rng.standard_normal((_PAIRS, len(point))), step + 1
+    """Follow the gradient that pairs of mirrored perturbations show, each pair on one trial.
+
+    Steps are not normalised, so constants that matter little stay put. The last are averaged.
+    """
+    points, end_s = [np.zeros(len(tuning.FITTED))], time.process_time() + seconds
+    while time.process_time() < end_s:
+        point, noise = points[-1], rng.standard_normal((_PAIRS, len(tuning.FITTED)))
         gains = np.empty(_PAIRS)
         for pair, nudge in enumerate(_SPREAD * noise):
             user = users[rng.integers(len(users))]
             trial = user[rng.choice(len(user), p=_REPORTING_SHARES)]
             less, more = (cost(trial, constants_at(point + sign * nudge)) for sign in (-1, 1))
             gains[pair] = np.clip(less - more, -_LARGEST_GAIN, _LARGEST_GAIN)
-        gradient = gains @ noise / _PAIRS
-        momentum = momentum + 0.3 * (gradient - momentum)
-        power = power + max(0.02, 1 / step) * (gradient**2 - power)
-        point = point + pace * min(1, 2.1 - 2 * spent) * momentum / np.sqrt(power)
-    return constants_at(point)
+        points.append(point + pace * gains @ noise / (2 * _SPREAD * _PAIRS))
+    return constants_at(np.mean(points[len(points) * 2 // 3 :], axis=0))
 
 
 def write(constants: dict[str, float]) -> None:
@@ -68,7 +67,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--traces", type=Path, help="the folder of measured traces")
     parser.add_argument("--seconds", type=float, default=600, help="of processor time")
-    parser.add_argument("--pace", type=float, default=0.1, help="of a step, in logarithms")
+    parser.add_argument("--pace", type=float, default=30, help="step size")
     parser.add_argument("--seed", type=int, default=1000, help="above those of the arena")
     options = parser.parse_args()
     rng = np.random.default_rng(options.seed)

@@ -12,6 +12,7 @@ from linkpilot.policies.interface import Blocked, Ints
 from linkpilot.policies.jit import inlined, vector_kernel
 from linkpilot.policies.tracker.bank import mean_snr_db
 from linkpilot.policies.tracker.beams.belief import ack_chance
+from linkpilot.policies.tracker.beams.drift import fading_db
 from linkpilot.policies.tracker.beams.learning import curve_db, is_dark
 from linkpilot.policies.tracker.beams.reports import close_report
 from linkpilot.policies.tracker.beams.serving import seat_bank, serve
@@ -37,6 +38,7 @@ class Stakes(NamedTuple):
     price: float  # of an outage
     serving_worth: float
     decisions_per_s: float  # of a beam's rest, over which its gain would be enjoyed
+    haste_hz: float  # a search goes on until it succeeds, so it tries the likeliest beams first
 
 
 @vector_kernel
@@ -53,7 +55,7 @@ def advise_beams(
     step_s = max(held * slot_s(serving.own), 1e-6)
     starved = 1 - total(beam_at(link, search.serving).belief * tuning.usable)
     eagerness = tuning.eagerness * (1 + tuning.search_eagerness * starved**2)
-    stakes = Stakes(price, serving_worth, eagerness / step_s)
+    stakes = Stakes(price, serving_worth, eagerness / step_s, tuning.haste_hz * starved**2)
 
     advise(serving, choice, arms, hold, now_s)
     first_arm = search.serving * len(serving.ladder)
@@ -77,7 +79,8 @@ def _serve_the_best(link: BeamLink, blocked: Blocked, price: float) -> float:
     search, tuning = link.search, link.tuning
     beam = beam_at(link, search.serving)
     serving_worth = total(beam.belief * _worth(link, beam, price))
-    best, best_worth = search.serving, serving_worth + tuning.loyalty * search.goodput
+    loyalty = tuning.loyalty + tuning.fading_loyalty * fading_db(link)
+    best, best_worth = search.serving, serving_worth + loyalty * search.goodput
     _find_gains(link, price, serving_worth)
     for index in range(len(link.beams)):
         beam = beam_at(link, index)
@@ -102,7 +105,7 @@ def _find_gains(link: BeamLink, price: float, serving_worth: float) -> None:
     for index in range(len(link.beams)):
         beam = beam_at(link, index)
         gain = total(beam.belief * most(_worth(link, beam, price) - serving_worth, 0))
-        beam.gain = gain if beam.top_rate > 0 else 0
+        beam.gain, beam.planned_rest_s = gain if beam.top_rate > 0 else 0, beam.rest_s
     link.beams[link.search.serving].gain = 0
 
 
@@ -111,7 +114,8 @@ def _probe(link: BeamLink, blocked: Blocked, stakes: Stakes, ahead_s: float) -> 
     """The arm of the most promising probe, if that is worth its cost."""
     best, most_news = _NO_PROBE, 0.0
     for index in range(len(link.beams)):
-        news = link.beams[index].gain * (link.beams[index].rest_s + ahead_s)
+        rest_s = max(link.beams[index].planned_rest_s + ahead_s, 0.0)
+        news = link.beams[index].gain * rest_s / (1 + stakes.haste_hz * rest_s)
         if news > most_news:
             best, most_news = index, news
     if best == _NO_PROBE:
@@ -123,11 +127,22 @@ def _probe(link: BeamLink, blocked: Blocked, stakes: Stakes, ahead_s: float) -> 
     rung, delivered = _telling_rung(link, blocked, stakes, best)
     if most_news + delivered <= stakes.serving_worth:
         return _NO_PROBE
-    beam.rest_s = -ahead_s
-    beam.gain *= _GAIN_LEFT_BY_A_PROBE
-    for neighbour in neighbours_of(link, best):
-        link.beams[neighbour].rest_s *= 1 - link.tuning.hush
+    _note_probe(link, best, ahead_s)
     return arm_of(link, best, rung)
+
+
+@inlined
+def _note_probe(link: BeamLink, index: int, ahead_s: float) -> None:
+    """A caller that usually asks again before then will never send this part of its schedule."""
+    is_sent = ahead_s < link.serving.own.round_s
+    beam = link.beams[index]
+    beam.gain *= _GAIN_LEFT_BY_A_PROBE
+    beam.planned_rest_s = beam.unadvised_s = -ahead_s
+    if is_sent:
+        beam.rest_s, beam.is_reported = -ahead_s, False
+    for neighbour in neighbours_of(link, index):
+        link.beams[neighbour].planned_rest_s *= 1 - link.tuning.hush
+        link.beams[neighbour].rest_s *= 1 - link.tuning.hush * is_sent
 
 
 @inlined

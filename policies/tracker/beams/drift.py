@@ -17,11 +17,9 @@ from linkpilot.policies.tracker.lanes import Lanes, total
 
 _SPREAD_EVERY_S = 0.008  # wandering is slow, so it is done in fewer and larger steps
 _LONGEST_STEP_S = 10.0
-_FIRST_DEVIATION_DB = 7.0
-_FIRST_BEST_BELOW_TOP_DB = 8.0
 _SETTLING_S = 0.1  # the bank's weights and bias are averaged over this long
 _MOST_STRAYS = 0.5
-_FORGOTTEN = 1e-4
+_FORGOTTEN = 0.02
 
 
 @inlined
@@ -30,11 +28,11 @@ def start_search(link: BeamLink, now_s: float) -> None:
     search, tuning = link.search, link.tuning
     search.aged_s, search.usual_weight = now_s, link.serving.own.weight
     search.step_scale = search.leap_scale = search.return_scale = search.revisit_scale = 1
-    search.best_db = tuning.highest_db - _FIRST_BEST_BELOW_TOP_DB
+    search.best_db = tuning.highest_db - tuning.first_below_top_db
     search.report_number = 2  # no beam was in this report, or in the one before
     search.level_db = search.peak_db = tuning.lowest_db
-    lit = min((1 + tuning.strays) / len(link.beams), 1.0)
-    anything = bump(tuning, search.best_db, _FIRST_DEVIATION_DB)
+    lit = min(tuning.first_paths / len(link.beams), 1.0)
+    anything = bump(tuning, search.best_db, tuning.first_db)
     for index in range(len(link.beams)):
         beam = beam_at(link, index)
         beam.belief = lit * anything + (1 - lit) * useless(tuning)
@@ -54,8 +52,10 @@ def age_beams(link: BeamLink, now_s: float) -> None:
     search.unblurred_s += elapsed_s
     if search.unblurred_s >= _SPREAD_EVERY_S:
         _wander(link, search.unblurred_s)
+        _follow_trail(link, search.unblurred_s)
         search.unblurred_s = 0
-    _refill(link, elapsed_s)
+    _refill_serving(link, elapsed_s)
+    _refill_resting(link, elapsed_s)
 
 
 @inlined
@@ -85,21 +85,45 @@ def has_lost_path(link: BeamLink) -> bool:
 
 
 @inlined
+def fading_db(link: BeamLink) -> float:
+    """The deviation of the fades that this link usually sees."""
+    return total(link.search.usual_weight * link.serving.tuning.fade_db)
+
+
+@inlined
 def _wander(link: BeamLink, elapsed_s: float) -> None:
-    search, tuning, beams = link.search, link.tuning, link.beams
-    kept = 1 - _share(tuning.habit_hz * search.step_scale, elapsed_s)
+    search, tuning = link.search, link.tuning
     variance_bins = tuning.blur_hz * elapsed_s / tuning.bin_db**2
-    for index in range(len(beams)):
-        blur(beams[index], variance_bins)
-        beams[index].habit *= kept * (beams[index].habit > _FORGOTTEN)
+    kept = 1 - _share(tuning.habit_hz * search.step_scale, elapsed_s)
+    for beam in link.beams:
+        blur(beam, variance_bins)
+        beam.habit *= kept * (beam.habit > _FORGOTTEN)
+        beam.unadvised_s = min(beam.unadvised_s + elapsed_s, _LONGEST_STEP_S)
+    serving = link.beams[search.serving]
+    serving.unadvised_s = 0
     if search.silence == 0:
-        serving = beams[search.serving]
-        serving.habit += _share(tuning.habit_gain_hz, elapsed_s) * (1 - serving.habit)
+        gain = _share(tuning.habit_gain_hz, elapsed_s)
+        serving.habit += gain * (1 - serving.habit)
+        serving.usual_db += gain / serving.habit * (search.level_db - serving.usual_db)
+
+
+@inlined
+def _follow_trail(link: BeamLink, elapsed_s: float) -> None:
+    search, tuning, beams = link.search, link.tuning, link.beams
     if not has_lost_path(link):
         for index in range(len(beams)):
             beams[index].trail = index == search.serving
+        search.lost_s = 0
+        search.speed_hz *= 1 - _share(tuning.speed_decay_hz, elapsed_s)
+        search.speed_hz *= search.speed_hz > _FORGOTTEN
         return
-    spread = _share(tuning.spread_hz * search.step_scale, elapsed_s)
+    # At a steady speed, the variance of the way travelled grows with the square of time.
+    search.lost_s = min(search.lost_s + elapsed_s, _LONGEST_STEP_S)
+    travel_hz = tuning.travel * search.speed_hz**2 * search.lost_s
+    spread = _share(tuning.spread_hz * search.step_scale + travel_hz, elapsed_s)
+    kept = 0.0
+    for beam in beams:
+        kept += beam.trail
     scatter_hz = (tuning.scatter_hz + tuning.leap_share * tuning.spread_hz) * search.leap_scale
     scatter = _share(scatter_hz, elapsed_s)
     for index in range(len(beams)):
@@ -109,45 +133,58 @@ def _wander(link: BeamLink, elapsed_s: float) -> None:
             beam.trail -= flow
             beams[other].trail += flow
         beam.trail += scatter * (1 / len(beams) - beam.trail)
+    for beam in beams:
+        beam.trail /= max(kept, _FORGOTTEN)
+
+
+@inlined
+def _refill_serving(link: BeamLink, elapsed_s: float) -> None:
+    """The bank knows its level more finely, but is slower to believe in a blockage."""
+    search, tuning, own = link.search, link.tuning, link.serving.own
+    fall, trust = tuning.fall_hz * elapsed_s, tuning.trust_hz * elapsed_s
+    fallen = bump(tuning, search.level_db - tuning.fall_below_db, tuning.fall_db)
+    doubt_db = math.sqrt(total(own.weight * own.ll) + tuning.tracked_db**2)
+    tracked = bump(tuning, total(own.weight * (own.level + tuning.fade_share * own.fade)), doubt_db)
+    beam = beam_at(link, search.serving)
+    beam.belief = (beam.belief + fall * fallen + trust * tracked) * (1 / (1 + fall + trust))
+    beam.rest_s = 0
 
 
 @inlined
 def _drawn_afresh(link: BeamLink) -> Lanes:
     search, tuning = link.search, link.tuning
-    strays = min(tuning.strays / len(link.beams), _MOST_STRAYS)
+    strays = min(tuning.strays * search.leap_scale / len(link.beams), _MOST_STRAYS)
     reflection = bump(tuning, search.best_db - tuning.stray_below_db, tuning.stray_db)
     return strays * reflection + (1 - strays) * useless(tuning)
 
 
 @inlined
-def _refill(link: BeamLink, elapsed_s: float) -> None:
-    search, tuning, own = link.search, link.tuning, link.serving.own
-    serving = beam_at(link, search.serving)
-    afresh = _drawn_afresh(link)
-    fallen = bump(tuning, search.level_db - tuning.fall_below_db, tuning.fall_db)
-    fall, trust = tuning.fall_hz * elapsed_s, tuning.trust_hz * elapsed_s
-    doubt_db = math.sqrt(total(own.weight * own.ll) + tuning.tracked_db**2)
-    tracked = bump(tuning, mean_snr_db(own), doubt_db)
-    served = (serving.belief + fall * fallen + trust * tracked) * (1 / (1 + fall + trust))
-
-    restless = elapsed_s * (1 + ((search.peak_db - search.level_db) / tuning.fading_db) ** 2)
-    step = restless * tuning.step_hz * search.step_scale
+def _refill_resting(link: BeamLink, elapsed_s: float) -> None:
+    search, tuning = link.search, link.tuning
+    restless = elapsed_s * (1 + ((search.peak_db - search.level_db) / tuning.restless_db) ** 2)
+    step = restless * (tuning.step_hz + tuning.speed_steps * search.speed_hz) * search.step_scale
     leap_hz = tuning.leap_hz + tuning.leap_share * tuning.step_hz
     leap = restless * leap_hz * search.leap_scale / len(link.beams)
     comeback = elapsed_s * tuning.return_hz * search.return_scale * has_lost_path(link)
-    forget, revisit = (
-        elapsed_s * tuning.forget_hz,
-        elapsed_s * tuning.revisit_hz * search.revisit_scale,
+    fade_db = fading_db(link)
+    revisit = (
+        elapsed_s
+        * (tuning.revisit_hz + tuning.refade_hz * fade_db**4 / (fade_db**4 + tuning.refade_db**4))
+        * search.revisit_scale
     )
+    familiar_db = tuning.familiar_db + tuning.familiar_fading * fade_db
+    forget = elapsed_s * tuning.forget_hz
     moved = bump(tuning, search.peak_db - tuning.moved_below_db, tuning.moved_db)
     returned = bump(tuning, search.best_db - tuning.returned_below_db, tuning.returned_db)
-    familiar = bump(tuning, search.best_db - tuning.familiar_below_db, tuning.familiar_db)
-    anywhere = forget * afresh + leap * moved
+    anywhere = forget * _drawn_afresh(link) + leap * moved
     for index in range(len(link.beams)):
+        if index == search.serving:
+            continue
         beam = beam_at(link, index)
         near, back = step * beam.nearness, comeback * beam.trail
-        again = revisit * beam.habit
-        added = anywhere + near * moved + back * returned + again * familiar
+        added, again = anywhere + near * moved + back * returned, 0.0
+        if beam.habit > 0:
+            again = revisit * beam.habit
+            added += again * bump(tuning, beam.usual_db - tuning.familiar_below_db, familiar_db)
         beam.belief = (beam.belief + added) * (1 / (1 + forget + leap + near + back + again))
         beam.rest_s = min(beam.rest_s + elapsed_s, tuning.longest_rest_s)
-    serving.belief, serving.rest_s = served, 0

@@ -8,7 +8,7 @@ from linkpilot.policies.tracker.beams.belief import (
     conditioned,
     outcome_likelihood,
 )
-from linkpilot.policies.tracker.beams.drift import has_lost_path
+from linkpilot.policies.tracker.beams.drift import fading_db, has_lost_path
 from linkpilot.policies.tracker.beams.state import BeamLink, beam_at
 from linkpilot.policies.tracker.clock import time_of_outcome, uses_per_advice
 from linkpilot.policies.tracker.floor import likely_floor
@@ -18,13 +18,15 @@ from linkpilot.policies.tracker.price import charge
 from linkpilot.policies.tracker.state import threshold_db
 
 _NOT_ADVISED = -2  # an arm that the link's clock cannot be waiting for
-_SCALE_RANGE = (0.05, 12.0)
+_SCALE_RANGE = (0.05, 40.0)
 _ON_THE_TRAIL = 0.05
 _FAMILIAR = 0.1
-_REPAID_WITHIN_LOSSES = 64.0  # allowed ones: far fewer than the promise is made over
+_REPAID_WITHIN_LOSSES = 40.0  # allowed ones: far fewer than the promise is made over
+_SURCHARGE = 1.1  # makes up for the losses that are waiting to be charged
 _SWEEPS_TO_DARK = 2
 _LEAST_SILENCE = 32
 _MOST_TRIED = 65_535
+_HEEDED_WITHIN_S = 0.5  # losses on a beam that was not advised are not ours to repay
 _STALE_S = 0.25
 
 
@@ -46,7 +48,8 @@ def learn_beam_outcome(link: BeamLink, outcome: Row, now_s: float) -> None:
     beam = link.beams[index]
     beam.tried = min(beam.tried * (beam.tried_rate == rate) + count, _MOST_TRIED)
     beam.tried_rate = rate
-    beam.is_reported = False
+    beam.trail /= 1 + tuning.trail_doubt * lost * (index != search.serving)
+    beam.rest_s, beam.is_reported = min(beam.rest_s, now_s - outcome.time_s), False
 
     held = uses_per_advice(serving.own)
     search.silence = 0 if outcome.acks else search.silence + sent / held
@@ -57,17 +60,16 @@ def learn_beam_outcome(link: BeamLink, outcome: Row, now_s: float) -> None:
         outcome.arm = arm
     else:
         time_of_outcome(serving.own, _NOT_ADVISED, sent, outcome.time_s, now_s)
-        search.search_losses += sent * lost
+        charged = sent if beam.unadvised_s < _HEEDED_WITHIN_S + now_s - outcome.time_s else 0.0
+        search.search_losses += charged * lost * _SURCHARGE
         outcome.regret = count * (search.goodput - serving.ladder[rung].rate * (1 - lost))
-        charged = sent
     _charge_for_search(link, charged, sent * (1 - lost), held)
 
 
 @inlined
 def curve_db(link: BeamLink) -> float:
     """A belief is about a beam's level, so fading makes its curves shallower."""
-    fading_db = total(link.search.usual_weight * link.serving.tuning.fade_db)
-    return float(link.tuning.curve_db + link.tuning.curve_fading * fading_db)
+    return float(link.tuning.curve_db + link.tuning.curve_fading * fading_db(link))
 
 
 @inlined
@@ -83,6 +85,9 @@ def _charge_for_search(link: BeamLink, sent: float, delivered: float, held: floa
     If no beam works at all, no choice could have avoided them.
     """
     search, serving = link.search, link.serving
+    # One beam's disasters are rare enough to be repaid slowly. Blockages are not.
+    search.search_losses += serving.own.arrears
+    serving.own.arrears = 0
     if is_dark(link):
         search.search_losses = 0
         return

@@ -61,6 +61,12 @@ class BeamTracker(Policy[BeamState]):
         self.one_beam.reset(_of_serving_beam(state), slots, seeds, now_s)
         _start(tuple(state), tuple(self.shared), slots, now_s)
 
+    def state_ranges(self) -> dict[str, tuple[float, float]]:
+        return self.one_beam.state_ranges() | {
+            "searches.serving": (0, self.problem.beams - 1),
+            "beams.tried_rate": (0, len(self.problem.rates) - 1),
+        }
+
     def observe(self, state: BeamState, blocked: Blocked, outcomes: Records, now_s: float) -> None:
         _observe(tuple(state), tuple(self.shared), blocked, outcomes, now_s)
 

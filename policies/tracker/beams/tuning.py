@@ -24,14 +24,27 @@ FITTED = {
     "fall_below_db": 17.5,
     "fall_db": 5.16,  # deviation
     "revisit_hz": 0.208,  # a path comes back to a beam that has served
-    "familiar_below_db": 3.67,
+    "familiar_below_db": 1.0,
     "familiar_db": 2.0,
+    "familiar_fading": 0.5,  # added to that deviation for each dB of fading
+    "refade_hz": 25.0,  # added to `revisit_hz` on a link with deep fades, which pass by themselves
+    "refade_db": 3.0,  # fades of this deviation count as half deep
+    "haste_hz": 20.0,  # a link that gets nothing through cares for no longer a rest than 1 / this
+    "fading_loyalty": 0.02,  # added to `loyalty` for each dB of fading
+    "first_db": 7.0,  # deviation of a new link's paths
+    "first_below_top_db": 10.0,  # and their level
+    "first_paths": 3.0,
+    "speed_decay_hz": 0.5,
+    "travel": 2.0,  # how far the user's speed is expected to carry a lost path
+    "speed_steps": 0.2,  # share of that speed that is added to `step_hz`
+    "fade_share": 0.7,  # of the serving beam's fade, that counts when beams are compared
+    "trail_doubt": 0.1,  # a lost probe thins the trail on its beam by this much
     "habit_gain_hz": 12.7,  # serving makes a beam familiar
     "habit_hz": 0.109,  # and that is forgotten
     "trust_hz": 44.1,  # its belief is replaced by the one-beam tracker's
     "step_hz": 0.76,  # the serving path moves to a neighbour
     "leap_hz": 0.148,  # or to any beam
-    "fading_db": 1.47,  # a serving beam this far below its peak makes both twice as likely
+    "restless_db": 1.47,  # a serving beam this far below its peak makes both twice as likely
     "moved_db": 1.68,  # deviation of a path's level on its next beam
     "moved_below_db": 2.41,  # and how far below its peak that level is expected
     "peak_hz": 0.187,  # the serving path's peak is forgotten

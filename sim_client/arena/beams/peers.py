@@ -1,8 +1,11 @@
-"""The peers' results in one case, each with its settings chosen in hindsight."""
+"""The peers' results in one case, each with its settings chosen in hindsight.
+
+Their OLLA aims at the target or below, but they keep their goodput even where they miss it.
+"""
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
@@ -15,7 +18,7 @@ from linkpilot.sim_client.arena.beams.rules import (
     play_sweeps,
 )
 from linkpilot.sim_client.arena.cellular import PRESET
-from linkpilot.sim_client.arena.peers import TOLERANCE, Result
+from linkpilot.sim_client.arena.peers import Result
 from linkpilot.sim_client.olla import OllaRule, ladder_of, new_olla
 
 BETTER_PEER = "better of the two"
@@ -49,7 +52,7 @@ def peer_results(
 ) -> dict[str, Result]:
     preset = get_preset(PRESET)
     rates, ladder = np.array(preset.rates), ladder_of(preset.rates, preset.thresholds_db)
-    course, rank = case.course, partial(_rank, max_outage)
+    course = case.course
 
     def sweeps(target_share: float, step_db: float, *settings: float) -> Result:
         olla = new_olla([OllaRule(target_share * max_outage, step_db, stops_at_ends=True)], ladder)
@@ -63,28 +66,20 @@ def peer_results(
             play_discounted_thompson(course, rates, ladder, ollas, Sampling(*settings), rng)
         )
 
-    periodic, settings = _search(sweeps, (*_OLLA, *_PERIODIC), rank)
-    recovering, _ = _search(sweeps, (*_OLLA, *_PERIODIC, *_RECOVERING), rank, settings)
+    periodic, settings = _search(sweeps, (*_OLLA, *_PERIODIC))
+    recovering, _ = _search(sweeps, (*_OLLA, *_PERIODIC, *_RECOVERING), settings)
     named = {SWEEPS: periodic}
     if bandits:
-        named[THOMPSON], _ = _search(thompson, (*_OLLA, *_SAMPLING), rank)
+        named[THOMPSON], _ = _search(thompson, (*_OLLA, *_SAMPLING))
     return {
-        BETTER_PEER: max(named.values(), key=rank),
+        BETTER_PEER: max(named.values()),
         **named,
-        RECOVERY: max(periodic, recovering, key=rank),
+        RECOVERY: max(periodic, recovering),
     }
 
 
-def _rank(max_outage: float, result: Result) -> tuple[bool, float]:
-    """A peer that cannot keep the target still gets its best goodput."""
-    return result.outage <= TOLERANCE * max_outage, result.goodput
-
-
 def _search(
-    play: Callable[..., Result],
-    axes: Axes,
-    rank: Callable[[Result], tuple[bool, float]],
-    start: Settings = (),
+    play: Callable[..., Result], axes: Axes, start: Settings = ()
 ) -> tuple[Result, Settings]:
     """Improve one setting at a time, until none helps."""
     played = cache(play)
@@ -93,5 +88,5 @@ def _search(
         before = best
         for index in reversed(range(len(axes))):
             others = [(*best[:index], each, *best[index + 1 :]) for each in axes[index]]
-            best = max([best, *others], key=lambda each: rank(played(*each)))
+            best = max([best, *others], key=lambda each: played(*each).goodput)
     return played(*best), best
