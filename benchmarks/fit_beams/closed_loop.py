@@ -22,7 +22,7 @@ def play(trial: Trial, constants: dict[str, float]) -> np.ndarray:
     policy.reset(state, np.zeros(1, np.int64), np.zeros(1, np.uint64), 0.0)
     blocked = np.zeros((1, -(-trial.problem.arm_count // 64)), np.uint64)
     rows = np.zeros(1, OUTCOME), np.zeros(1, MEASUREMENT), np.zeros(1, CHOICE)
-    hold, scheduled = trial.traits["traffic"].hold, trial.traits.get("scheduled", True)
+    hold, scheduled = trial.traits["traffic"].hold, trial.traits["scheduled"]
     return _play(
         tuple(state), tuple(policy.shared), blocked, trial.case.course, rows, hold, scheduled
     )

@@ -67,7 +67,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--traces", type=Path, help="the folder of measured traces")
     parser.add_argument("--seconds", type=float, default=600, help="of processor time")
-    parser.add_argument("--pace", type=float, default=30, help="step size")
+    parser.add_argument("--pace", type=float, default=12, help="step size")
     parser.add_argument("--seed", type=int, default=1000, help="above those of the arena")
     options = parser.parse_args()
     rng = np.random.default_rng(options.seed)

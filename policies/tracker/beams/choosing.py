@@ -25,7 +25,7 @@ from linkpilot.policies.tracker.beams.state import (
 )
 from linkpilot.policies.tracker.choosing import advise
 from linkpilot.policies.tracker.clock import slot_s, uses_per_advice
-from linkpilot.policies.tracker.lanes import Lanes, Row, if_positive, least, most, total
+from linkpilot.policies.tracker.lanes import Lanes, Row, least, most, total
 from linkpilot.policies.tracker.price import outage_price
 from linkpilot.policies.tracker.state import threshold_db
 
@@ -38,7 +38,6 @@ class Stakes(NamedTuple):
     price: float  # of an outage
     serving_worth: float
     decisions_per_s: float  # of a beam's rest, over which its gain would be enjoyed
-    haste_hz: float  # a search goes on until it succeeds, so it tries the likeliest beams first
 
 
 @vector_kernel
@@ -55,7 +54,7 @@ def advise_beams(
     step_s = max(held * slot_s(serving.own), 1e-6)
     starved = 1 - total(beam_at(link, search.serving).belief * tuning.usable)
     eagerness = tuning.eagerness * (1 + tuning.search_eagerness * starved**2)
-    stakes = Stakes(price, serving_worth, eagerness / step_s, tuning.haste_hz * starved**2)
+    stakes = Stakes(price, serving_worth, eagerness / step_s)
 
     advise(serving, choice, arms, hold, now_s)
     first_arm = search.serving * len(serving.ladder)
@@ -114,8 +113,7 @@ def _probe(link: BeamLink, blocked: Blocked, stakes: Stakes, ahead_s: float) -> 
     """The arm of the most promising probe, if that is worth its cost."""
     best, most_news = _NO_PROBE, 0.0
     for index in range(len(link.beams)):
-        rest_s = max(link.beams[index].planned_rest_s + ahead_s, 0.0)
-        news = link.beams[index].gain * rest_s / (1 + stakes.haste_hz * rest_s)
+        news = link.beams[index].gain * (link.beams[index].planned_rest_s + ahead_s)
         if news > most_news:
             best, most_news = index, news
     if best == _NO_PROBE:
@@ -152,8 +150,6 @@ def _telling_rung(
     """The rung whose ACK best shows that a beam is better, and what sending it is worth."""
     tuning, beam, ladder = link.tuning, beam_at(link, index), link.serving.ladder
     advantage = _worth(link, beam, stakes.price) - stakes.serving_worth
-    better = total(if_positive(advantage, beam.belief, 0))
-    advantage -= tuning.ambition * (1 - better) * beam.gain / (better + 1e-9)
     curve = curve_db(link)
     best, best_news, best_chance = -1, 0.0, 0.0
     for rung in range(len(ladder)):

@@ -19,7 +19,6 @@ _SPREAD_EVERY_S = 0.008  # wandering is slow, so it is done in fewer and larger 
 _LONGEST_STEP_S = 10.0
 _SETTLING_S = 0.1  # the bank's weights and bias are averaged over this long
 _MOST_STRAYS = 0.5
-_FORGOTTEN = 0.02
 
 
 @inlined
@@ -27,7 +26,7 @@ def start_search(link: BeamLink, now_s: float) -> None:
     """The link's rows must be zero, but for the one-beam tracker's."""
     search, tuning = link.search, link.tuning
     search.aged_s, search.usual_weight = now_s, link.serving.own.weight
-    search.step_scale = search.leap_scale = search.return_scale = search.revisit_scale = 1
+    search.step_scale = search.leap_scale = search.return_scale = 1
     search.best_db = tuning.highest_db - tuning.first_below_top_db
     search.report_number = 2  # no beam was in this report, or in the one before
     search.level_db = search.peak_db = tuning.lowest_db
@@ -94,17 +93,10 @@ def fading_db(link: BeamLink) -> float:
 def _wander(link: BeamLink, elapsed_s: float) -> None:
     search, tuning = link.search, link.tuning
     variance_bins = tuning.blur_hz * elapsed_s / tuning.bin_db**2
-    kept = 1 - _share(tuning.habit_hz * search.step_scale, elapsed_s)
     for beam in link.beams:
         blur(beam, variance_bins)
-        beam.habit *= kept * (beam.habit > _FORGOTTEN)
         beam.unadvised_s = min(beam.unadvised_s + elapsed_s, _LONGEST_STEP_S)
-    serving = link.beams[search.serving]
-    serving.unadvised_s = 0
-    if search.silence == 0:
-        gain = _share(tuning.habit_gain_hz, elapsed_s)
-        serving.habit += gain * (1 - serving.habit)
-        serving.usual_db += gain / serving.habit * (search.level_db - serving.usual_db)
+    link.beams[search.serving].unadvised_s = 0
 
 
 @inlined
@@ -113,17 +105,8 @@ def _follow_trail(link: BeamLink, elapsed_s: float) -> None:
     if not has_lost_path(link):
         for index in range(len(beams)):
             beams[index].trail = index == search.serving
-        search.lost_s = 0
-        search.speed_hz *= 1 - _share(tuning.speed_decay_hz, elapsed_s)
-        search.speed_hz *= search.speed_hz > _FORGOTTEN
         return
-    # At a steady speed, the variance of the way travelled grows with the square of time.
-    search.lost_s = min(search.lost_s + elapsed_s, _LONGEST_STEP_S)
-    travel_hz = tuning.travel * search.speed_hz**2 * search.lost_s
-    spread = _share(tuning.spread_hz * search.step_scale + travel_hz, elapsed_s)
-    kept = 0.0
-    for beam in beams:
-        kept += beam.trail
+    spread = _share(tuning.spread_hz * search.step_scale, elapsed_s)
     scatter_hz = (tuning.scatter_hz + tuning.leap_share * tuning.spread_hz) * search.leap_scale
     scatter = _share(scatter_hz, elapsed_s)
     for index in range(len(beams)):
@@ -133,8 +116,6 @@ def _follow_trail(link: BeamLink, elapsed_s: float) -> None:
             beam.trail -= flow
             beams[other].trail += flow
         beam.trail += scatter * (1 / len(beams) - beam.trail)
-    for beam in beams:
-        beam.trail /= max(kept, _FORGOTTEN)
 
 
 @inlined
@@ -144,7 +125,7 @@ def _refill_serving(link: BeamLink, elapsed_s: float) -> None:
     fall, trust = tuning.fall_hz * elapsed_s, tuning.trust_hz * elapsed_s
     fallen = bump(tuning, search.level_db - tuning.fall_below_db, tuning.fall_db)
     doubt_db = math.sqrt(total(own.weight * own.ll) + tuning.tracked_db**2)
-    tracked = bump(tuning, total(own.weight * (own.level + tuning.fade_share * own.fade)), doubt_db)
+    tracked = bump(tuning, mean_snr_db(own), doubt_db)
     beam = beam_at(link, search.serving)
     beam.belief = (beam.belief + fall * fallen + trust * tracked) * (1 / (1 + fall + trust))
     beam.rest_s = 0
@@ -162,17 +143,10 @@ def _drawn_afresh(link: BeamLink) -> Lanes:
 def _refill_resting(link: BeamLink, elapsed_s: float) -> None:
     search, tuning = link.search, link.tuning
     restless = elapsed_s * (1 + ((search.peak_db - search.level_db) / tuning.restless_db) ** 2)
-    step = restless * (tuning.step_hz + tuning.speed_steps * search.speed_hz) * search.step_scale
+    step = restless * tuning.step_hz * search.step_scale
     leap_hz = tuning.leap_hz + tuning.leap_share * tuning.step_hz
     leap = restless * leap_hz * search.leap_scale / len(link.beams)
     comeback = elapsed_s * tuning.return_hz * search.return_scale * has_lost_path(link)
-    fade_db = fading_db(link)
-    revisit = (
-        elapsed_s
-        * (tuning.revisit_hz + tuning.refade_hz * fade_db**4 / (fade_db**4 + tuning.refade_db**4))
-        * search.revisit_scale
-    )
-    familiar_db = tuning.familiar_db + tuning.familiar_fading * fade_db
     forget = elapsed_s * tuning.forget_hz
     moved = bump(tuning, search.peak_db - tuning.moved_below_db, tuning.moved_db)
     returned = bump(tuning, search.best_db - tuning.returned_below_db, tuning.returned_db)
@@ -182,9 +156,6 @@ def _refill_resting(link: BeamLink, elapsed_s: float) -> None:
             continue
         beam = beam_at(link, index)
         near, back = step * beam.nearness, comeback * beam.trail
-        added, again = anywhere + near * moved + back * returned, 0.0
-        if beam.habit > 0:
-            again = revisit * beam.habit
-            added += again * bump(tuning, beam.usual_db - tuning.familiar_below_db, familiar_db)
-        beam.belief = (beam.belief + added) * (1 / (1 + forget + leap + near + back + again))
+        added = anywhere + near * moved + back * returned
+        beam.belief = (beam.belief + added) * (1 / (1 + forget + leap + near + back))
         beam.rest_s = min(beam.rest_s + elapsed_s, tuning.longest_rest_s)

@@ -20,7 +20,6 @@ from linkpilot.policies.tracker.state import threshold_db
 _NOT_ADVISED = -2  # an arm that the link's clock cannot be waiting for
 _SCALE_RANGE = (0.05, 40.0)
 _ON_THE_TRAIL = 0.05
-_FAMILIAR = 0.1
 _REPAID_WITHIN_LOSSES = 40.0  # allowed ones: far fewer than the promise is made over
 _SURCHARGE = 1.1  # makes up for the losses that are waiting to be charged
 _SWEEPS_TO_DARK = 2
@@ -48,7 +47,6 @@ def learn_beam_outcome(link: BeamLink, outcome: Row, now_s: float) -> None:
     beam = link.beams[index]
     beam.tried = min(beam.tried * (beam.tried_rate == rate) + count, _MOST_TRIED)
     beam.tried_rate = rate
-    beam.trail /= 1 + tuning.trail_doubt * lost * (index != search.serving)
     beam.rest_s, beam.is_reported = min(beam.rest_s, now_s - outcome.time_s), False
 
     held = uses_per_advice(serving.own)
@@ -114,8 +112,6 @@ def condition_beam(
         search.return_scale = _bounded(search.return_scale * factor)
     elif beam.nearness > 0:
         search.step_scale = _bounded(search.step_scale * factor)
-    elif beam.habit > _FAMILIAR:
-        search.revisit_scale = _bounded(search.revisit_scale * factor)
     else:
         search.leap_scale = _bounded(search.leap_scale * factor)
 

@@ -6,7 +6,6 @@ from linkpilot.policies.interface import Blocked, is_allowed
 from linkpilot.policies.jit import inlined, vector_kernel
 from linkpilot.policies.tracker.bank import mean_snr_db
 from linkpilot.policies.tracker.beams.belief import mean_and_variance
-from linkpilot.policies.tracker.beams.drift import has_lost_path
 from linkpilot.policies.tracker.beams.state import BeamLink, allows_on, beam_at, neighbours_of
 
 _AGREEMENT = 9.0  # variances: a report further from the belief has been overtaken
@@ -44,9 +43,6 @@ def serve(link: BeamLink, blocked: Blocked, beam: int) -> None:
         return
     search.serving, search.reports_since_switch = beam, 0
     search.switches += 1
-    if is_step and beam != search.left and not has_lost_path(link):
-        search.speed_hz += link.tuning.speed_decay_hz
-    search.left = left
     if not (is_step and _hand_over(link, left)):
         seat_bank(link)
 

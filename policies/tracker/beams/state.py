@@ -17,8 +17,6 @@ BEAM = np.dtype(
         ("gain", np.float32),  # expected, over the serving beam, if its SNR were known
         ("trail", np.float32),  # the chance that the link's best path now lies in it
         ("report_db", np.float32),  # less the bias
-        ("habit", np.float32),  # 0 to 1: how much it has served of late
-        ("usual_db", np.float32),  # its level while it served
         ("unadvised_s", np.float32),
         ("nearness", np.float32),  # the chance that the serving path's next step is to it
         ("top_rate", np.float32),  # among its allowed arms; 0 if it has none
@@ -43,9 +41,6 @@ SEARCH = np.dtype(
         ("step_scale", np.float32),  # how this link's user differs from the fitted rates
         ("leap_scale", np.float32),
         ("return_scale", np.float32),
-        ("revisit_scale", np.float32),
-        ("speed_hz", np.float32),  # steps onward to a neighbour, per second
-        ("lost_s", np.float32),  # since the best path was last served
         ("goodput", np.float32),  # expected of the serving beam
         ("search_losses", np.float32),  # not yet charged
         ("silence", np.float32),  # decisions lost since the last ACK
@@ -54,7 +49,6 @@ SEARCH = np.dtype(
         ("weakest_db", np.float32),  # in the report that is coming in
         ("reported", np.int16),  # beams in it
         ("reported_again", np.int16),  # those that were in the one before
-        ("left", np.int16),  # the beam that served before
         ("serving", np.int16),
         ("report_number", np.uint8),
         ("reports_since_switch", np.uint8),

@@ -10,72 +10,66 @@ from linkpilot.policies.tracker.lanes import LANES, LANES_FIELD
 
 # Fitted by benchmarks/fit_beams. Rates are per second, before a link scales them to its user.
 FITTED = {
-    "curve_db": 0.48,  # scale of the logistic curve that beliefs expect ACKs to follow
-    "curve_fading": 0.25,  # added to it for each dB of the serving beam's fading
-    "report_db": 1.3,  # deviation of a report from a beam's level
-    "stray_loss": 0.00752,  # that no SNR explains
-    "count_sharing": 0.0634,  # correlation between the transmissions of one row
-    "blur_hz": 16.7,  # dB² that a beam's level wanders
-    "forget_hz": 1.52,  # a resting beam is drawn afresh
-    "strays": 2.04,  # beams that are then expected to hold a reflection
-    "stray_below_db": 17.7,  # the best level
-    "stray_db": 6.06,  # deviation
-    "fall_hz": 1.37,  # the serving beam is blocked
-    "fall_below_db": 17.5,
-    "fall_db": 5.16,  # deviation
-    "revisit_hz": 0.208,  # a path comes back to a beam that has served
-    "familiar_below_db": 1.0,
-    "familiar_db": 2.0,
-    "familiar_fading": 0.5,  # added to that deviation for each dB of fading
-    "refade_hz": 25.0,  # added to `revisit_hz` on a link with deep fades, which pass by themselves
-    "refade_db": 3.0,  # fades of this deviation count as half deep
-    "haste_hz": 20.0,  # a link that gets nothing through cares for no longer a rest than 1 / this
-    "fading_loyalty": 0.02,  # added to `loyalty` for each dB of fading
-    "first_db": 7.0,  # deviation of a new link's paths
-    "first_below_top_db": 10.0,  # and their level
-    "first_paths": 3.0,
-    "speed_decay_hz": 0.5,
-    "travel": 2.0,  # how far the user's speed is expected to carry a lost path
-    "speed_steps": 0.2,  # share of that speed that is added to `step_hz`
-    "fade_share": 0.7,  # of the serving beam's fade, that counts when beams are compared
-    "trail_doubt": 0.1,  # a lost probe thins the trail on its beam by this much
-    "habit_gain_hz": 12.7,  # serving makes a beam familiar
-    "habit_hz": 0.109,  # and that is forgotten
-    "trust_hz": 44.1,  # its belief is replaced by the one-beam tracker's
-    "step_hz": 0.76,  # the serving path moves to a neighbour
-    "leap_hz": 0.148,  # or to any beam
-    "restless_db": 1.47,  # a serving beam this far below its peak makes both twice as likely
-    "moved_db": 1.68,  # deviation of a path's level on its next beam
-    "moved_below_db": 2.41,  # and how far below its peak that level is expected
-    "peak_hz": 0.187,  # the serving path's peak is forgotten
-    "peak_reach_db": 6.29,  # the most that it can be above the level
-    "best_hz": 0.274,  # the best level is forgotten
-    "lost_db": 3.43,  # a link this far below its best level has lost that path
-    "return_hz": 1.76,  # a lost path clears
-    "spread_hz": 5.34,  # and meanwhile moves to a neighbour
-    "scatter_hz": 0.165,  # or to any beam
-    "adaptation": 0.538,  # how fast a link scales these rates to what it finds
-    "report_adaptation": 0.0323,  # the same for reports, which choose what they show
-    "ranking_trust": 8.62,  # odds that a beam left out of a report of the strongest is weaker
-    "turning": 1.0,  # how likely the beam just left is to be next, beside other neighbours
-    "returned_db": 0.928,  # deviation of a lost path's level when it is back
-    "returned_below_db": 0.961,
-    "tracked_db": 0.561,  # added to the deviation of the one-beam tracker's level
-    "same_path_db": 2.5,  # a neighbour this near the tracked level keeps the bank
-    "handover_share": 0.248,  # of the difference, that the bank's level then moves by
-    "handover_variance": 0.216,  # share of the belief's variance that is then added to it
-    "eagerness": 0.437,  # share of a beam's rest over which news of it is expected to pay
-    "longest_rest_s": 0.242,
-    "search_eagerness": 3.48,  # multiplies the eagerness of a link that is getting nothing through
-    "hush": 0.115,  # share of a beam's rest that a probe of its neighbour undoes
-    "ambition": 0.0897,  # a probe aims this share of the way to the expected improvement
-    "price_share": 0.678,  # of the price of an outage, that choices of beam heed
-    "loyalty": 0.034,  # a beam must be worth this much more to take over
-    "seat_variance": 0.972,  # share of a belief's variance that the one-beam tracker starts from
-    "seat_below_db": 0.417,
-    "report_variance": 0.7,  # dB²: of the SNR just after a report
-    "report_ageing_hz": 30.0,  # dB² added to that
-    "fallen_db": 8.62,  # a belief this far below the one-beam tracker's overrules it
+    # What an outcome or a report says.
+    "curve_db": 0.405,  # scale of the logistic curve that beliefs expect ACKs to follow
+    "curve_fading": 0.327,  # added to it for each dB of the link's fading
+    "report_db": 0.834,  # deviation of a report from a beam's level
+    "stray_loss": 0.00864,  # that no SNR explains
+    "count_sharing": 0.0255,  # correlation between the transmissions of one row
+    "ranking_trust": 17.9,  # odds that a beam left out of a report of the strongest is weaker
+    # A new link's paths.
+    "first_paths": 4.0,  # how many beams are expected to hold one
+    "first_below_top_db": 13.0,  # their level, below the highest bin
+    "first_db": 10.0,  # its deviation
+    # The serving beam's belief.
+    "trust_hz": 49.8,  # it is replaced by the one-beam tracker's
+    "tracked_db": 0.382,  # added to the deviation of that
+    "fall_hz": 0.274,  # it is blocked
+    "fall_below_db": 12.8,  # by this much
+    "fall_db": 13.6,  # deviation
+    # Any resting beam.
+    "blur_hz": 15.8,  # dB² that its level wanders
+    "forget_hz": 0.853,  # it is drawn afresh
+    "strays": 1.83,  # beams that are then expected to hold a reflection
+    "stray_below_db": 15.6,  # its level, below the best path's
+    "stray_db": 4.06,  # deviation
+    # The serving path's moves.
+    "step_hz": 0.943,  # to a neighbour
+    "leap_hz": 0.158,  # to any beam
+    "turning": 0.576,  # how likely the beam just left is to be next, beside other neighbours
+    "restless_db": 1.72,  # a path this far below its peak is twice as likely to have moved
+    "moved_below_db": 0.885,  # its level on the next beam, below that peak
+    "moved_db": 1.31,  # deviation
+    "peak_hz": 0.283,  # the peak is forgotten
+    "peak_reach_db": 5.56,  # the most that it can be above the level
+    # The best path, while it is lost.
+    "lost_db": 3.23,  # a link this far below its best level has lost it
+    "best_hz": 0.278,  # that level is forgotten
+    "return_hz": 2.79,  # the path clears
+    "returned_below_db": 0.79,  # its level then, below the best
+    "returned_db": 1.17,  # deviation
+    "spread_hz": 7.84,  # it meanwhile moves to a neighbour
+    "scatter_hz": 0.2,  # or to any beam
+    # How fast a link scales those rates to what it finds.
+    "adaptation": 0.421,  # by probes
+    "report_adaptation": 0.0611,  # by reports, which may choose what they show
+    # Probing and switching.
+    "eagerness": 0.394,  # share of a beam's rest over which news of it is expected to pay
+    "search_eagerness": 5.04,  # multiplies that on a link that is getting nothing through
+    "longest_rest_s": 0.148,
+    "hush": 0.134,  # share of a beam's rest that a probe of its neighbour undoes
+    "price_share": 0.758,  # of the price of an outage, that choices of beam heed
+    "loyalty": 0.0199,  # a beam must be worth this much more to take over
+    "fading_loyalty": 0.0182,  # added to that for each dB of fading
+    # Where the one-beam tracker starts on a new beam.
+    "seat_below_db": 0.385,  # the belief's mean
+    "seat_variance": 0.695,  # share of the belief's variance
+    "report_variance": 0.721,  # dB², if it starts from a report instead
+    "report_ageing_hz": 33.9,  # dB² added to that
+    "same_path_db": 2.78,  # a neighbour this near the tracked level keeps the bank
+    "handover_share": 0.367,  # of the difference, that the bank's level then moves by
+    "handover_variance": 0.355,  # share of the variance that is then added to it
+    "fallen_db": 11.1,  # a serving belief this far below the bank starts it again
 }
 
 _TABLES = ("snr_db", "goodput", "usable")
