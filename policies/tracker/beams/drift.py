@@ -4,7 +4,7 @@ A resting beam may come to hold one of three things, each at its own rate:
 
 - the serving path, if it is a neighbour, and sooner the further that path is below its peak;
 - the best path, if that was lost: a trail spreads from where it was last seen;
-- a reflection, or most likely nothing.
+- a reflection, rarely a path better than any so far, or most likely nothing.
 """
 
 import math
@@ -18,7 +18,8 @@ from linkpilot.policies.tracker.lanes import Lanes, total
 _SPREAD_EVERY_S = 0.008  # wandering is slow, so it is done in fewer and larger steps
 _LONGEST_STEP_S = 10.0
 _SETTLING_S = 0.1  # the bank's weights and bias are averaged over this long
-_MOST_STRAYS = 0.5
+_MOST_STRAYS = 0.45
+_LONGEST_REST_S = 600.0
 
 
 @inlined
@@ -35,7 +36,7 @@ def start_search(link: BeamLink, now_s: float) -> None:
     for index in range(len(link.beams)):
         beam = beam_at(link, index)
         beam.belief = lit * anything + (1 - lit) * useless(tuning)
-        beam.rest_s, beam.trail = tuning.longest_rest_s, 1 / len(link.beams)
+        beam.rest_s, beam.trail = tuning.first_rest_s, 1 / len(link.beams)
 
 
 @vector_kernel
@@ -135,8 +136,10 @@ def _refill_serving(link: BeamLink, elapsed_s: float) -> None:
 def _drawn_afresh(link: BeamLink) -> Lanes:
     search, tuning = link.search, link.tuning
     strays = min(tuning.strays * search.leap_scale / len(link.beams), _MOST_STRAYS)
+    betters = min(tuning.betters * math.sqrt(search.leap_scale) / len(link.beams), _MOST_STRAYS)
     reflection = bump(tuning, search.best_db - tuning.stray_below_db, tuning.stray_db)
-    return strays * reflection + (1 - strays) * useless(tuning)
+    better = bump(tuning, search.best_db + tuning.better_above_db, tuning.stray_db)
+    return strays * reflection + betters * better + (1 - strays - betters) * useless(tuning)
 
 
 @inlined
@@ -150,12 +153,15 @@ def _refill_resting(link: BeamLink, elapsed_s: float) -> None:
     forget = elapsed_s * tuning.forget_hz
     moved = bump(tuning, search.peak_db - tuning.moved_below_db, tuning.moved_db)
     returned = bump(tuning, search.best_db - tuning.returned_below_db, tuning.returned_db)
-    anywhere = forget * _drawn_afresh(link) + leap * moved
+    afresh = _drawn_afresh(link)
     for index in range(len(link.beams)):
         if index == search.serving:
             continue
         beam = beam_at(link, index)
         near, back = step * beam.nearness, comeback * beam.trail
-        added = anywhere + near * moved + back * returned
-        beam.belief = (beam.belief + added) * (1 / (1 + forget + leap + near + back))
-        beam.rest_s = min(beam.rest_s + elapsed_s, tuning.longest_rest_s)
+        # A beam that was never tried keeps its first chance of being the best.
+        away, stale = leap + near, forget * beam.is_known
+        added = stale * afresh + away * moved + back * returned
+        beam.belief = (beam.belief + added) * (1 / (1 + stale + away + back))
+        pace = 1.0 if beam.rest_s < tuning.long_rest_s else tuning.long_rest_pace
+        beam.rest_s = min(beam.rest_s + pace * elapsed_s, _LONGEST_REST_S)

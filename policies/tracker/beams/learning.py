@@ -101,7 +101,7 @@ def condition_beam(
     link: BeamLink, index: int, likelihood: Lanes, late_s: float, adaptation: float
 ) -> None:
     search, tuning, beam = link.search, link.tuning, beam_at(link, index)
-    before = beam.belief
+    before, beam.is_known = beam.belief, True
     beam.belief = conditioned(before, likelihood, 1 / (1 + (late_s / _STALE_S) ** 4))
     if index == search.serving:
         return

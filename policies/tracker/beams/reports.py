@@ -30,7 +30,7 @@ def learn_beam_report(link: BeamLink, measurement: Row, now_s: float) -> None:
     late_s = now_s - measurement.time_s
     condition_beam(link, measurement.beam, likelihood, late_s, tuning.report_adaptation)
     if late_s <= beam.rest_s or not beam.is_reported:
-        beam.is_reported = high_db - low_db < _WIDEST_INTERVAL_DB and late_s < tuning.longest_rest_s
+        beam.is_reported = high_db - low_db < _WIDEST_INTERVAL_DB and late_s < tuning.long_rest_s
         beam.report_db = (low_db + high_db) / 2 if beam.is_reported else 0.0
         beam.rest_s = min(beam.rest_s, late_s)
     if measurement.beam == search.serving:
@@ -78,4 +78,4 @@ def _mark_down_the_rest(link: BeamLink) -> None:
         if beam.report_number != search.report_number:
             beam.belief = conditioned(beam.belief, weaker, trust)
             beam.rest_s *= 1 - trust
-            beam.is_reported = False
+            beam.is_reported, beam.is_known = False, True

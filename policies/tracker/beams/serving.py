@@ -89,7 +89,7 @@ def _serving_snr(link: BeamLink) -> tuple[float, float, bool]:
     tuning, beam = link.tuning, beam_at(link, link.search.serving)
     mean_db, variance = mean_and_variance(tuning, beam.belief)
     variance += tuning.bin_db**2 / 12
-    if beam.is_reported and beam.rest_s < tuning.longest_rest_s:
+    if beam.is_reported and beam.rest_s < tuning.long_rest_s:
         reported_variance = tuning.report_variance + tuning.report_ageing_hz * abs(beam.rest_s)
         agrees = (beam.report_db - mean_db) ** 2 < _AGREEMENT * variance
         if agrees or beam.report_db > tuning.highest_db:

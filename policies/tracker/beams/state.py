@@ -23,6 +23,7 @@ BEAM = np.dtype(
         ("tried", np.uint16),  # outcomes in a row at `tried_rate`
         ("tried_rate", np.uint16),
         ("report_number", np.uint8),  # of the last that held it
+        ("is_known", np.bool_),  # something has been heard of it
         ("is_reported", np.bool_),  # `report_db` is the latest news of it, `rest_s` old
     ],
     align=True,

@@ -21,6 +21,7 @@ FITTED = {
     "first_paths": 4.0,  # how many beams are expected to hold one
     "first_below_top_db": 13.0,  # their level, below the highest bin
     "first_db": 10.0,  # its deviation
+    "first_rest_s": 0.2,  # that every beam is credited with
     # The serving beam's belief.
     "trust_hz": 49.8,  # it is replaced by the one-beam tracker's
     "tracked_db": 0.382,  # added to the deviation of that
@@ -33,6 +34,8 @@ FITTED = {
     "strays": 1.83,  # beams that are then expected to hold a reflection
     "stray_below_db": 15.6,  # its level, below the best path's
     "stray_db": 4.06,  # deviation
+    "betters": 0.2,  # beams that are then expected to hold a path better than any so far
+    "better_above_db": 4.0,
     # The serving path's moves.
     "step_hz": 0.943,  # to a neighbour
     "leap_hz": 0.158,  # to any beam
@@ -56,8 +59,9 @@ FITTED = {
     # Probing and switching.
     "eagerness": 0.394,  # share of a beam's rest over which news of it is expected to pay
     "search_eagerness": 5.04,  # multiplies that on a link that is getting nothing through
-    "longest_rest_s": 0.148,
-    "hush": 0.134,  # share of a beam's rest that a probe of its neighbour undoes
+    "long_rest_s": 0.148,
+    "long_rest_pace": 0.2,  # how much of any further rest counts
+    "hush": 0.6,  # share of a beam's rest that a probe of its neighbour undoes
     "price_share": 0.758,  # of the price of an outage, that choices of beam heed
     "loyalty": 0.0199,  # a beam must be worth this much more to take over
     "fading_loyalty": 0.0182,  # added to that for each dB of fading

@@ -94,7 +94,7 @@ def strongest_four(seen_db):
 @pytest.mark.parametrize(("beams", "best"), [(2, 1), (64, 41), (512, 333)])
 def test_finds_the_best_beam_from_acks_alone(beams, best):
     user = User(beams)
-    run = user.run(user.paths((best, 18), (best // 3, 9)), 6000)
+    run = user.run(user.paths((best, 18), (best // 3, 9)), 6000 + 16 * beams)
     assert np.mean(run.beam[-2000:] == best) > 0.9
     assert run.share[-2000:].mean() > 0.87
 
@@ -131,6 +131,13 @@ def test_leaves_a_blocked_beam_and_returns(reported, patience):
     user.run(clear, 3000, reported)
     assert user.run(blocked, 800, reported).share[patience:].mean() > 0.75
     assert user.run(clear, 1500, reported).share[patience:].mean() > 0.85
+
+
+def test_finds_a_better_path_that_appears_far_away():
+    user = User(16)
+    user.run(user.paths((3, 10)), 6000)
+    run = user.run(user.paths((3, 10), (12, 20)), 7000)
+    assert np.mean(run.beam[5000:] == 12) > 0.9
 
 
 def test_one_report_of_all_beams_is_enough_to_start():
