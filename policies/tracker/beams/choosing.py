@@ -138,9 +138,12 @@ def _note_probe(link: BeamLink, index: int, ahead_s: float) -> None:
     beam.planned_rest_s = beam.unadvised_s = -ahead_s
     if is_sent:
         beam.rest_s, beam.is_reported = -ahead_s, False
-    for neighbour in neighbours_of(link, index):
-        link.beams[neighbour].planned_rest_s *= 1 - link.tuning.hush
-        link.beams[neighbour].rest_s *= 1 - link.tuning.hush * is_sent
+    # Neighbours overlap, so a search that skips them at first covers more ground.
+    around = neighbours_of(link, index)
+    hush = link.tuning.hush * 2 / max(len(around), 2)
+    for neighbour in around:
+        link.beams[neighbour].planned_rest_s *= 1 - hush
+        link.beams[neighbour].rest_s *= 1 - hush * is_sent
 
 
 @inlined

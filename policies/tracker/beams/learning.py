@@ -26,7 +26,6 @@ _SWEEPS_TO_DARK = 2
 _LEAST_SILENCE = 32
 _MOST_TRIED = 65_535
 _HEEDED_WITHIN_S = 0.5  # losses on a beam that was not advised are not ours to repay
-_STALE_S = 0.25
 
 
 @vector_kernel
@@ -102,7 +101,7 @@ def condition_beam(
 ) -> None:
     search, tuning, beam = link.search, link.tuning, beam_at(link, index)
     before, beam.is_known = beam.belief, True
-    beam.belief = conditioned(before, likelihood, 1 / (1 + (late_s / _STALE_S) ** 4))
+    beam.belief = conditioned(before, likelihood, 1 / (1 + (late_s * tuning.forget_hz) ** 2))
     if index == search.serving:
         return
     # Scale the rate that made this beam promising, until it is better as often as expected.

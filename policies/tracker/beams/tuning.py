@@ -11,69 +11,69 @@ from linkpilot.policies.tracker.lanes import LANES, LANES_FIELD
 # Fitted by benchmarks/fit_beams. Rates are per second, before a link scales them to its user.
 FITTED = {
     # What an outcome or a report says.
-    "curve_db": 0.405,  # scale of the logistic curve that beliefs expect ACKs to follow
-    "curve_fading": 0.327,  # added to it for each dB of the link's fading
-    "report_db": 0.834,  # deviation of a report from a beam's level
-    "stray_loss": 0.00864,  # that no SNR explains
+    "curve_db": 0.332,  # scale of the logistic curve that beliefs expect ACKs to follow
+    "curve_fading": 0.365,  # added to it for each dB of the link's fading
+    "report_db": 0.765,  # deviation of a report from a beam's level
+    "stray_loss": 0.0107,  # that no SNR explains
     "count_sharing": 0.0255,  # correlation between the transmissions of one row
-    "ranking_trust": 17.9,  # odds that a beam left out of a report of the strongest is weaker
+    "ranking_trust": 15.3,  # odds that a beam left out of a report of the strongest is weaker
     # A new link's paths.
-    "first_paths": 4.0,  # how many beams are expected to hold one
-    "first_below_top_db": 13.0,  # their level, below the highest bin
-    "first_db": 10.0,  # its deviation
-    "first_rest_s": 0.2,  # that every beam is credited with
+    "first_paths": 3.63,  # how many beams are expected to hold one
+    "first_below_top_db": 15.6,  # their level, below the highest bin
+    "first_db": 9.89,  # its deviation
+    "first_rest_s": 0.274,  # that every beam is credited with
     # The serving beam's belief.
-    "trust_hz": 49.8,  # it is replaced by the one-beam tracker's
-    "tracked_db": 0.382,  # added to the deviation of that
-    "fall_hz": 0.274,  # it is blocked
-    "fall_below_db": 12.8,  # by this much
-    "fall_db": 13.6,  # deviation
+    "trust_hz": 46.6,  # it is replaced by the one-beam tracker's
+    "tracked_db": 0.322,  # added to the deviation of that
+    "fall_hz": 0.269,  # it is blocked
+    "fall_below_db": 13.6,  # by this much
+    "fall_db": 14.1,  # deviation
     # Any resting beam.
-    "blur_hz": 15.8,  # dB² that its level wanders
-    "forget_hz": 0.853,  # it is drawn afresh
-    "strays": 1.83,  # beams that are then expected to hold a reflection
-    "stray_below_db": 15.6,  # its level, below the best path's
-    "stray_db": 4.06,  # deviation
-    "betters": 0.2,  # beams that are then expected to hold a path better than any so far
-    "better_above_db": 4.0,
+    "blur_hz": 14.0,  # dB² that its level wanders
+    "forget_hz": 0.865,  # it is drawn afresh
+    "strays": 2.03,  # beams that are then expected to hold a reflection
+    "stray_below_db": 22.6,  # its level, below the best path's
+    "stray_db": 3.02,  # deviation
+    "betters": 0.188,  # beams that are then expected to hold a path better than any so far
+    "better_above_db": 3.27,
     # The serving path's moves.
-    "step_hz": 0.943,  # to a neighbour
-    "leap_hz": 0.158,  # to any beam
-    "turning": 0.576,  # how likely the beam just left is to be next, beside other neighbours
-    "restless_db": 1.72,  # a path this far below its peak is twice as likely to have moved
-    "moved_below_db": 0.885,  # its level on the next beam, below that peak
+    "step_hz": 0.997,  # to a neighbour
+    "leap_hz": 0.157,  # to any beam
+    "turning": 0.481,  # how likely the beam just left is to be next, beside other neighbours
+    "restless_db": 1.91,  # a path this far below its peak is twice as likely to have moved
+    "moved_below_db": 0.764,  # its level on the next beam, below that peak
     "moved_db": 1.31,  # deviation
-    "peak_hz": 0.283,  # the peak is forgotten
-    "peak_reach_db": 5.56,  # the most that it can be above the level
+    "peak_hz": 0.309,  # the peak is forgotten
+    "peak_reach_db": 4.55,  # the most that it can be above the level
     # The best path, while it is lost.
-    "lost_db": 3.23,  # a link this far below its best level has lost it
-    "best_hz": 0.278,  # that level is forgotten
-    "return_hz": 2.79,  # the path clears
-    "returned_below_db": 0.79,  # its level then, below the best
-    "returned_db": 1.17,  # deviation
-    "spread_hz": 7.84,  # it meanwhile moves to a neighbour
-    "scatter_hz": 0.2,  # or to any beam
+    "lost_db": 3.54,  # a link this far below its best level has lost it
+    "best_hz": 0.336,  # that level is forgotten
+    "return_hz": 2.13,  # the path clears
+    "returned_below_db": 0.692,  # its level then, below the best
+    "returned_db": 1.52,  # deviation
+    "spread_hz": 7.81,  # it meanwhile moves to a neighbour
+    "scatter_hz": 0.17,  # or to any beam
     # How fast a link scales those rates to what it finds.
-    "adaptation": 0.421,  # by probes
-    "report_adaptation": 0.0611,  # by reports, which may choose what they show
+    "adaptation": 0.399,  # by probes
+    "report_adaptation": 0.0699,  # by reports, which may choose what they show
     # Probing and switching.
-    "eagerness": 0.394,  # share of a beam's rest over which news of it is expected to pay
-    "search_eagerness": 5.04,  # multiplies that on a link that is getting nothing through
-    "long_rest_s": 0.148,
-    "long_rest_pace": 0.2,  # how much of any further rest counts
-    "hush": 0.6,  # share of a beam's rest that a probe of its neighbour undoes
-    "price_share": 0.758,  # of the price of an outage, that choices of beam heed
-    "loyalty": 0.0199,  # a beam must be worth this much more to take over
-    "fading_loyalty": 0.0182,  # added to that for each dB of fading
+    "eagerness": 0.347,  # share of a beam's rest over which news of it is expected to pay
+    "search_eagerness": 5.16,  # multiplies that on a link that is getting nothing through
+    "long_rest_s": 0.116,
+    "long_rest_pace": 0.149,  # how much of any further rest counts
+    "hush": 0.712,  # share of its rest that a probe undoes, for each of two neighbours
+    "price_share": 0.841,  # of the price of an outage, that choices of beam heed
+    "loyalty": 0.0129,  # a beam must be worth this much more to take over
+    "fading_loyalty": 0.0184,  # added to that for each dB of fading
     # Where the one-beam tracker starts on a new beam.
-    "seat_below_db": 0.385,  # the belief's mean
-    "seat_variance": 0.695,  # share of the belief's variance
-    "report_variance": 0.721,  # dB², if it starts from a report instead
-    "report_ageing_hz": 33.9,  # dB² added to that
-    "same_path_db": 2.78,  # a neighbour this near the tracked level keeps the bank
-    "handover_share": 0.367,  # of the difference, that the bank's level then moves by
-    "handover_variance": 0.355,  # share of the variance that is then added to it
-    "fallen_db": 11.1,  # a serving belief this far below the bank starts it again
+    "seat_below_db": 0.36,  # the belief's mean
+    "seat_variance": 0.562,  # share of the belief's variance
+    "report_variance": 0.755,  # dB², if it starts from a report instead
+    "report_ageing_hz": 41.2,  # dB² added to that
+    "same_path_db": 2.65,  # a neighbour this near the tracked level keeps the bank
+    "handover_share": 0.285,  # of the difference, that the bank's level then moves by
+    "handover_variance": 0.397,  # share of the variance that is then added to it
+    "fallen_db": 16.2,  # a serving belief this far below the bank starts it again
 }
 
 _TABLES = ("snr_db", "goodput", "usable")

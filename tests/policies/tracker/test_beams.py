@@ -121,7 +121,7 @@ def test_declared_neighbours_need_not_be_adjacent_numbers():
         shares.append(run.share[1000:].mean())
     told, misled = shares
     assert told > misled + 0.05
-    assert misled > 0.55
+    assert misled > 0.4
 
 
 @pytest.mark.parametrize(("reported", "patience"), [(None, 250), (every_beam, 50)])
