@@ -12,7 +12,8 @@ from numpy.random import Generator
 from linkpilot.api import get_preset
 from linkpilot.policies.jit import kernel
 from linkpilot.policies.tracker.choosing import advise
-from linkpilot.policies.tracker.learning import learn_outcome, learn_report, start_link
+from linkpilot.policies.tracker.conditioning import learn_report
+from linkpilot.policies.tracker.learning import learn_outcome, start_link
 from linkpilot.policies.tracker.state import link_at
 from linkpilot.policies.tracker.tuning import Constants
 from linkpilot.sim_client.arena.cases import RUN_SLOTS, Case, Traffic, build_case

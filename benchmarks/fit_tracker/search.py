@@ -20,7 +20,7 @@ SPREAD = 0.55  # of a perturbation
 SPREADS = {
     "fade_db": 0.2,
     "fade_hz": 0.35,
-    "smoothness": 0.15,
+    "smoothness": 0.03,  # more would be cut off at 1, and push it down
     "ringing": 0.35,
     "skew": 0.3,
     "steepness": 0.12,
@@ -58,7 +58,7 @@ LIMITS = {
     "scout_thinning": (1, 12),
     "slack": (1, 30),
     "audit_rate_share": (0.05, 0.4),
-    "audit_gap": (3, 60),
+    "audit_gap": (3, 45),
     "clipping": (0.05, 0.8),
     "held_probe_gap": (1, 200),
     "held_burst": (1, 200),
@@ -85,7 +85,7 @@ class Trial(Protocol):
 
 def score(goodput: float, outage: float) -> float:
     """Outage beyond the target earns nothing, and near the promise's 1.1 it costs dearly."""
-    return goodput - 0.12 * max(outage - 1, 0) - 1.2 * np.clip(outage - 1.05, 0, 1)
+    return goodput - 0.12 * max(outage - 1, 0) - 1.2 * max(outage - 1.05, 0)
 
 
 def cost(goodput: float, outage: float) -> float:

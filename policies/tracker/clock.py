@@ -39,6 +39,7 @@ _MARKER_PATIENCE_S = 0.02
 _LATEST_REPORT_S = 0.005
 _DELAY_GAIN = 0.25
 _OVERRIDE_GAIN = 0.05
+_PATIENCE = 256  # decisions
 _NO_MARKER = -1
 _BARELY_HELD, _LONG_HOLD = 1.01, 200.0
 
@@ -119,7 +120,19 @@ def is_heeded(link: Row, arm: int) -> bool:
     """Whether an outcome followed advice. In shadow mode some seem to, but only by chance."""
     advised = _was_advised(link, arm)
     link.overridden += _OVERRIDE_GAIN * (max(1.0 - advised, 1e-6) - link.overridden)
-    return advised and bool(link.overridden < 0.5)
+    return advised and not is_shadowing(link)
+
+
+@inlined
+def is_shadowing(link: Row) -> bool:
+    """Whether the caller mostly chooses its own arms."""
+    return bool(link.overridden > 0.5)
+
+
+@inlined
+def is_unheard(link: Row) -> bool:
+    """Whether feedback has stopped, so that exploring would teach nothing."""
+    return bool(link.advised_in_round > _LONGEST_ROUND * link.advised_per_round + _PATIENCE)
 
 
 @inlined

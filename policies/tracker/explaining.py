@@ -4,11 +4,11 @@ import numpy as np
 
 from linkpilot.policies.interface import Blocked, Explanation, Floats, Records
 from linkpilot.policies.jit import kernel
-from linkpilot.policies.tracker.choosing import outlook, own_terms, success
 from linkpilot.policies.tracker.clock import uses_per_advice
 from linkpilot.policies.tracker.floor import likely_floor
 from linkpilot.policies.tracker.ladder import health
 from linkpilot.policies.tracker.lanes import total
+from linkpilot.policies.tracker.outlook import outlook, own_terms, success
 from linkpilot.policies.tracker.price import outage_price
 from linkpilot.policies.tracker.state import TrackerState, link_at, threshold_db
 

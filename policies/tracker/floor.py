@@ -12,6 +12,7 @@ import numpy as np
 
 from linkpilot.policies.jit import inlined
 from linkpilot.policies.tracker.lanes import Row, total
+from linkpilot.policies.tracker.tally import UNPROVEN
 
 FLOOR_FIELDS = [
     ("audited", np.float32),
@@ -45,13 +46,19 @@ def confirmed_floor(link: Row, tuning: Row) -> float:
 
 
 @inlined
-def excused_loss(link: Row, tuning: Row, blamed: float) -> float:
-    """The part of an outcome's share lost that does not count, if the bank `blamed` so much."""
+def excused_loss(link: Row, tuning: Row, counts: Row, blamed: float) -> float:
+    """The part of an outcome's share lost that does not count, if the bank `blamed` so much.
+
+    `counts` is the record of the outcome's rung.
+    """
     floor = likely_floor(link, tuning)
     excused = (floor / tuning.max_outage - _EXCUSED_FROM) / (_EXCUSED_FULLY - _EXCUSED_FROM)
     if excused <= 0:
         return 0.0
     if tuning.contended:
+        # Whatever the bank thinks, loss that another rung's record escapes was avoidable.
+        usual_loss = 1 - counts.acked / (counts.tried + UNPROVEN)
+        blamed *= min(link.tally_floor / usual_loss, 1.0)
         blamed += link.tally_trust * (link.tally_floor - blamed)
     else:
         # An audit that roughly agrees is agreement.

@@ -14,10 +14,11 @@ from linkpilot.policies.interface import (
 )
 from linkpilot.policies.jit import kernel
 from linkpilot.policies.tracker.choosing import advise
+from linkpilot.policies.tracker.conditioning import learn_report
 from linkpilot.policies.tracker.explaining import explain_link
 from linkpilot.policies.tracker.ladder import GROUP_STATE, RUNG_STATE, build_rungs
 from linkpilot.policies.tracker.lanes import with_lanes
-from linkpilot.policies.tracker.learning import learn_outcome, learn_report, start_link
+from linkpilot.policies.tracker.learning import learn_outcome, start_link
 from linkpilot.policies.tracker.state import LINK, TrackerState, link_at
 from linkpilot.policies.tracker.tuning import build_tuning, fitted_constants
 

@@ -21,7 +21,7 @@ SCOUT_FIELDS = [
 _REACHES = (4, 3, 5, 1, 6, 2)  # rungs above the steady one
 _EAGER_SCOUTS = 2 * len(_REACHES)
 _UNEXPECTED = 0.05
-_GOOD_RECORD, _BAD_RECORD = 0.85, 0.7
+_GOOD_RECORD, _BAD_RECORD = 0.75, 0.68
 _SOME_RECORD = 0.4  # transmissions, after fading
 _LEAD_TRIES = 24
 _TOO_DEAR_HOLD = 30
@@ -55,7 +55,8 @@ def next_scout(link: Row, steady: int, top: int) -> int:
 def note_scouting(link: Row, rung: int, lost: float, expected: float) -> None:
     """`expected` is the chance that the rung had been given, collisions aside."""
     if lost < 0.5 and expected < _UNEXPECTED:
-        link.lead_rung, link.lead_tries = rung, _LEAD_TRIES
+        if rung > link.lead_rung or not link.lead_tries:
+            link.lead_rung, link.lead_tries = rung, _LEAD_TRIES
         link.scouts = min(link.scouts, len(_REACHES) + link.scouts % len(_REACHES))
     elif lost >= 0.5 and rung == link.lead_rung:
         link.lead_tries = 0

@@ -136,9 +136,8 @@ TUNING = np.dtype(
     align=True,
 )
 
-# Steering constants are fitted at these two targets, and follow a power law between and beyond.
+# Steering constants are fitted at these two targets, and follow a power law between them.
 FITTED_TARGETS = (0.1, 0.01)
-_EXTRAPOLATION = (-0.3, 1.3)
 
 
 @cache
@@ -161,13 +160,15 @@ def build_tuning(problem: Problem, ladder: Records, constants: Constants) -> Rec
     )
     loose, strict = FITTED_TARGETS
     strictness = math.log(problem.max_outage / loose) / math.log(strict / loose)
-    bounded = min(max(strictness, _EXTRAPOLATION[0]), _EXTRAPOLATION[1])
+    bounded = min(max(strictness, 0), 1)
     for name in STEERING:
         at_loose, at_strict = constants[name]
         tuning[name] = at_loose * (at_strict / at_loose) ** bounded
-    # These are a budget of losses, so they go on scaling with the target.
-    for name in ("price", "held_price", "scout_gap"):
-        tuning[name] *= (loose / strict) ** (strictness - bounded)
+    # Beyond them the price goes on scaling with the target, and scouts with a stricter one.
+    stricter = (loose / strict) ** (strictness - bounded)
+    tuning["price"] *= stricter
+    tuning["held_price"] *= stricter
+    tuning["scout_gap"] *= max(stricter, 1)
     if ladder["group"][-1] == 0:
         tuning["group_variance"] = 0  # one group's offset is the level
     tuning["max_outage"], tuning["contended"] = problem.max_outage, problem.contended

@@ -9,8 +9,8 @@ from linkpilot.policies.jit import inlined, vector_kernel
 from linkpilot.policies.tracker.beams.belief import conditioned, report_likelihood
 from linkpilot.policies.tracker.beams.learning import condition_beam
 from linkpilot.policies.tracker.beams.state import BeamLink, beam_at
+from linkpilot.policies.tracker.conditioning import learn_report
 from linkpilot.policies.tracker.lanes import Row
-from linkpilot.policies.tracker.learning import learn_report
 
 _NUMBERS = 256  # reports are numbered modulo this
 _SETTLED_REPORTS = 2  # since a switch: by now the controller has chosen the beams to measure

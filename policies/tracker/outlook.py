@@ -1,0 +1,123 @@
+"""Each rung's chance of an ACK at a coming moment, and the search for the best rung."""
+
+import math
+from typing import NamedTuple
+
+from linkpilot.policies.jit import inlined, vector_kernel
+from linkpilot.policies.tracker.bank import Forecast, forecast, margin
+from linkpilot.policies.tracker.clock import by_hold
+from linkpilot.policies.tracker.ladder import health
+from linkpilot.policies.tracker.lanes import Lanes, least, most, sqrt, total
+from linkpilot.policies.tracker.normal import exp
+from linkpilot.policies.tracker.price import guard_db
+from linkpilot.policies.tracker.state import Link, allows, safest_rung, threshold_db
+from linkpilot.policies.tracker.tally import tally_terms
+
+_MOST_TILTED_DB = 15.0
+
+
+class Outlook(NamedTuple):
+    """The bank's forecast, as a decision takes it."""
+
+    seen: Forecast
+    raised_db: Lanes
+    extra_variance: Lanes
+    weight: Lanes  # less each filter's floor
+    group_optimism: float
+    tally_trust: float
+    tally_optimism: float
+
+
+@inlined
+def outlook(link: Link, ahead_s: float, held: float, optimism: float, tilt: float) -> Outlook:
+    """`optimism` is in deviations of what an outcome could still teach a filter.
+
+    `tilt`, per dB, favours the filters that expect most.
+    """
+    own, tuning = link.own, link.tuning
+    seen = forecast(own, tuning, ahead_s)
+    lasting = seen.from_fade * seen.from_fade * tuning.curiosity
+    learnable = own.ll + lasting * (2 * own.lf + lasting * own.ff)
+    # Filters keep a little weight so that they can come back, but should not set the margin.
+    slight = by_hold(tuning.slight_weight, tuning.held_slight_weight, held)
+    weight = own.weight * own.weight / (own.weight + slight)
+    if tilt:
+        expected_db = seen.level + seen.fade - tuning.tilt_caution * sqrt(seen.fade_variance)
+        weight *= exp(tilt * least(expected_db - total(own.weight * expected_db), _MOST_TILTED_DB))
+    weight *= 1 / total(weight)
+    jumps = by_hold(tuning.jump_variance_hz, tuning.held_jump_variance_hz, held) * ahead_s
+    return Outlook(
+        seen,
+        optimism * tuning.boldness * sqrt(most(learnable, 0)) - guard_db(own, tuning, held),
+        tuning.curve_variance + own.curve_variance + jumps,
+        weight * (1 - own.floor),
+        optimism * tuning.group_optimism,
+        min(own.tally_trust + tilt * tuning.tally_curiosity, 1.0) if tuning.contended else 0.0,
+        optimism * tuning.tally_optimism,
+    )
+
+
+@inlined
+def success(link: Link, view: Outlook, rung: int) -> float:
+    """The chance of an ACK if the rung is healthy."""
+    tuning = link.tuning
+    doubt = link.groups[link.ladder[rung].group].variance
+    threshold = threshold_db(link, rung) - view.group_optimism * math.sqrt(doubt)
+    mean_db, variance, _ = margin(tuning, view.seen, threshold - view.raised_db)
+    z = mean_db / sqrt(variance + view.extra_variance + doubt)
+    # With 1.6 and 0.07 this is Φ. Each filter's own figures make up for the shape that it misses.
+    return total(view.weight / (1 + exp(-z * (tuning.steepness + tuning.lightness * z * z))))
+
+
+@inlined
+def own_terms(link: Link, view: Outlook, rung: int) -> tuple[float, float]:
+    """A rung's chance of an ACK is the first of these, plus the second times its `success`."""
+    share = health(link.rungs[rung], link.tuning)
+    if view.tally_trust == 0:
+        return 0.0, share
+    own, borrowed = tally_terms(link.rungs[rung], link.tuning, view.tally_optimism)
+    return view.tally_trust * own, share * (1 - view.tally_trust * (1 - borrowed))
+
+
+@vector_kernel
+def best_rung(link: Link, view: Outlook, price: float) -> tuple[int, float]:
+    """The best allowed rung and its chance of an ACK.
+
+    Each group is searched up and then down from the last steady rung's threshold. Success falls
+    along a group, so one rung's bounds the next ones', and few need working out.
+    """
+    ladder, trust = link.ladder, view.tally_trust
+    ceiling = total(view.weight)
+    best, best_value, best_chance = -1, -1.0, 0.0
+    end = len(ladder)
+    while end > 0:
+        first = ladder[end - 1].group_start
+        near = _nearest_rung(link, first, end)
+        for start, stop, step in ((near, end, 1), (near - 1, first - 1, -1)):
+            bound = ceiling
+            for rung in range(start, stop, step):
+                fastest = ladder[rung].fastest_above if step > 0 else ladder[rung].fastest_below
+                if (fastest + price) * (bound + trust * (1 - bound)) <= best_value:
+                    break
+                worth = ladder[rung].rate + price
+                base, share = own_terms(link, view, rung)
+                if worth * (base + share * bound) > best_value and allows(link, rung):
+                    healthy = success(link, view, rung)
+                    bound = healthy if step > 0 else bound
+                    chance = base + share * healthy
+                    if worth * chance > best_value:
+                        best, best_value, best_chance = rung, worth * chance, chance
+        end = first
+    # Only damaged state, with a NaN in it, finds nothing.
+    return best if best >= 0 else safest_rung(link), best_chance
+
+
+@inlined
+def _nearest_rung(link: Link, first: int, end: int) -> int:
+    steady: int = link.own.steady_rung
+    if first <= steady < end:
+        return steady
+    near_db = threshold_db(link, steady)
+    while first + 1 < end and threshold_db(link, first + 1) <= near_db:
+        first += 1
+    return first
