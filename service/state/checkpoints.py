@@ -84,7 +84,8 @@ class Checkpoints:
         try:
             return await self.save(self.names(), even_unchanged)
         finally:
-            self._arena.trim()
+            async with self.lock:
+                await asyncio.to_thread(self._arena.trim)  # unmapping takes milliseconds
 
     async def save(self, names: Iterable[str], even_unchanged: bool = False) -> bool:
         """Returns whether the store accepted them all."""
