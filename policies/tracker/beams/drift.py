@@ -31,7 +31,7 @@ def start_search(link: BeamLink, now_s: float) -> None:
     search.best_db = tuning.highest_db - tuning.first_below_top_db
     search.report_number = 2  # no beam was in this report, or in the one before
     search.level_db = search.peak_db = tuning.lowest_db
-    lit = min(tuning.first_paths / len(link.beams), 1.0)
+    lit = min(tuning.first_paths / len(link.beams) + tuning.first_share, 1.0)
     anything = bump(tuning, search.best_db, tuning.first_db)
     for index in range(len(link.beams)):
         beam = beam_at(link, index)

@@ -18,8 +18,9 @@ FITTED = {
     "count_sharing": 0.0255,  # correlation between the transmissions of one row
     "ranking_trust": 15.3,  # odds that a beam left out of a report of the strongest is weaker
     # A new link's paths.
-    "first_paths": 3.63,  # how many beams are expected to hold one
-    "first_below_top_db": 15.6,  # their level, below the highest bin
+    "first_paths": 2.5,  # how many beams are expected to hold one
+    "first_share": 0.03,  # and this share of all beams besides: large codebooks overlap
+    "first_below_top_db": 14.0,  # their level, below the highest bin
     "first_db": 9.89,  # its deviation
     "first_rest_s": 0.274,  # that every beam is credited with
     # The serving beam's belief.
@@ -29,20 +30,20 @@ FITTED = {
     "fall_below_db": 13.6,  # by this much
     "fall_db": 14.1,  # deviation
     # Any resting beam.
-    "blur_hz": 14.0,  # dB² that its level wanders
+    "blur_hz": 10.0,  # dB² that its level wanders
     "forget_hz": 0.865,  # it is drawn afresh
     "strays": 2.03,  # beams that are then expected to hold a reflection
-    "stray_below_db": 22.6,  # its level, below the best path's
-    "stray_db": 3.02,  # deviation
-    "betters": 0.188,  # beams that are then expected to hold a path better than any so far
+    "stray_below_db": 10.0,  # its level, below the best path's
+    "stray_db": 5.0,  # deviation
+    "betters": 0.4,  # beams that are then expected to hold a path better than any so far
     "better_above_db": 3.27,
     # The serving path's moves.
-    "step_hz": 0.997,  # to a neighbour
+    "step_hz": 1.3,  # to a neighbour
     "leap_hz": 0.157,  # to any beam
     "turning": 0.481,  # how likely the beam just left is to be next, beside other neighbours
     "restless_db": 1.91,  # a path this far below its peak is twice as likely to have moved
     "moved_below_db": 0.764,  # its level on the next beam, below that peak
-    "moved_db": 1.31,  # deviation
+    "moved_db": 1.8,  # deviation
     "peak_hz": 0.309,  # the peak is forgotten
     "peak_reach_db": 4.55,  # the most that it can be above the level
     # The best path, while it is lost.
@@ -61,10 +62,10 @@ FITTED = {
     "search_eagerness": 5.16,  # multiplies that on a link that is getting nothing through
     "long_rest_s": 0.116,
     "long_rest_pace": 0.149,  # how much of any further rest counts
-    "hush": 0.712,  # share of its rest that a probe undoes, for each of two neighbours
+    "hush": 0.5,  # share of its rest that a probe undoes, for each of two neighbours
     "price_share": 0.841,  # of the price of an outage, that choices of beam heed
     "loyalty": 0.0129,  # a beam must be worth this much more to take over
-    "fading_loyalty": 0.0184,  # added to that for each dB of fading
+    "fading_loyalty": 0.03,  # added to that for each dB of fading
     # Where the one-beam tracker starts on a new beam.
     "seat_below_db": 0.36,  # the belief's mean
     "seat_variance": 0.562,  # share of the belief's variance
