@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import grpc
 
 from linkpilot.api.client.connection import Connection
-from linkpilot.api.errors import ConflictError, UnavailableError
+from linkpilot.api.errors import ConflictError, InvalidError, UnavailableError
 from linkpilot.api.status import error_of
 from linkpilot.cli.connection import Target
 from linkpilot.service.state.sqlite_store import SqliteStore
@@ -29,13 +29,13 @@ def back_up(target: Target, file: Path, deadline_s: float) -> Moved:
     """The file appears only once it is whole."""
     if file.exists():
         raise ConflictError(f"{file} exists; a back-up overwrites nothing")
+    if not file.parent.is_dir():
+        raise InvalidError(f"there is no folder {file.parent}")
     with TemporaryDirectory(dir=file.parent, prefix=".backup-") as folder:
         draft = Path(folder, file.name)
         with closing(SqliteStore(draft)) as store, _calling(target, deadline_s) as (stub, options):
             records = (reply.record for reply in stub.Backup(pb.BackupRequest(), **options))
-            for cell, group in groupby(
-                records, lambda each: each.cell if each.HasField("cell") else None
-            ):
+            for cell, group in groupby(records, _cell_of):
                 _store(store, cell, {record.key: record.value for record in group})
             moved = Moved(len(store.read_profiles()[1]), len(store.cell_names()))
         draft.rename(file)
@@ -64,6 +64,10 @@ def _requests(records: list[pb.Record]) -> Iterator[pb.RestoreRequest]:
     for record in records:
         yield pb.RestoreRequest(record=record)
     yield pb.RestoreRequest(record_count=len(records))
+
+
+def _cell_of(record: pb.Record) -> str | None:
+    return record.cell if record.HasField("cell") else None
 
 
 def _store(store: SqliteStore, cell: str | None, records: dict[str, bytes]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from linkpilot.api.columns import NO_IDS, Ids, Ints, arm_list, link_id
 from linkpilot.api.errors import InvalidError, LimitError, NotFoundError
-from linkpilot.api.limits import MAX_PAGE
+from linkpilot.api.limits import MAX_PAGE, check_name
 from linkpilot.api.links import LinkDetail, LinkPage
 from linkpilot.api.profile import Profile
 from linkpilot.api.request import Step, checked_step, method
@@ -134,6 +134,8 @@ class Engine:
     ) -> LinkPage:
         if page_size < 1:
             raise InvalidError(f"page_size must be at least 1, not {page_size}")
+        if cell is not None:
+            check_name("cell", cell)
         with self.lock:
             if profile is not None:
                 self.site.catalog.find(profile)
@@ -177,6 +179,7 @@ class Engine:
     def find_link(self, profile: str, link: int, cell: str) -> tuple[View, Ints]:
         """For callers that hold `lock`."""
         links = np.array([link_id(link)], np.uint64)
+        check_name("cell", cell)
         self.site.catalog.find(profile)
         owner = self.site.cells.get(cell)
         if owner and profile in owner.tables:
@@ -184,7 +187,7 @@ class Engine:
             slots, absent = view.table.look_up(links, view.expired_before_s)
             if not absent:
                 return view, slots
-        raise NotFoundError(f"no link {link} in profile {profile!r} and cell {cell[:200]!r}")
+        raise NotFoundError(f"no link {link} in profile {profile!r} and cell {cell!r}")
 
 
 def _links_named(step: Step) -> Ids:

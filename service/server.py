@@ -5,6 +5,7 @@ import gc
 import signal
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import grpc
@@ -20,6 +21,7 @@ from linkpilot.service.access import Access, TokenInterceptor
 from linkpilot.service.admin_servicer import AdminServicer
 from linkpilot.service.backup_servicer import BackupServicer
 from linkpilot.service.call_stats import CallStats
+from linkpilot.service.declared import put_declared
 from linkpilot.service.engine import Engine
 from linkpilot.service.handlers import bind
 from linkpilot.service.listeners import claim_socket, listen
@@ -51,8 +53,11 @@ _HOUSEKEEPING_EVERY_S = 1.0
 _SWITCH_INTERVAL_S = 2e-4  # how long a scrape may keep the interpreter from a decision
 
 
-def serve(settings: Settings, stop_with_stdin: bool = False) -> None:
-    """Serve until SIGTERM or SIGINT, or until standard input closes if asked."""
+def serve(settings: Settings, file: Path | None = None, stop_with_stdin: bool = False) -> None:
+    """Serve until SIGTERM or SIGINT, or until standard input closes if asked.
+
+    `file` is where the settings came from, for messages.
+    """
     configure_logs(settings.log_level)
     access = Access(settings)
     with ExitStack() as cleanup:
@@ -64,7 +69,7 @@ def serve(settings: Settings, stop_with_stdin: bool = False) -> None:
         warm_up()
         gc.freeze()  # a full collection of numba's objects would take 0.1 s
         sys.setswitchinterval(_SWITCH_INTERVAL_S)
-        uvloop.run(_Server(settings, access, keeper, streams).run(cleanup, stop_with_stdin))
+        uvloop.run(_Server(settings, access, keeper, streams).run(cleanup, file, stop_with_stdin))
     log.info("stopped")
 
 
@@ -76,12 +81,11 @@ class _Server:
         self._keeper, self._engine = keeper, keeper.engine
         self._stats = CallStats()
 
-    async def run(self, cleanup: ExitStack, stop_with_stdin: bool) -> None:
+    async def run(self, cleanup: ExitStack, file: Path | None, stop_with_stdin: bool) -> None:
         settings = self._settings
         stopping = _stop_event(stop_with_stdin)
         await self._keeper.start()
-        for profile in settings.profiles:
-            await self._keeper.put_profile(profile)
+        await put_declared(self._keeper, settings, file)
         status = health.aio.HealthServicer()
         for name in ("", *_SERVICES):
             await status.set(name, health_pb2.HealthCheckResponse.SERVING)

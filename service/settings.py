@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
-from linkpilot.api.addresses import DEFAULT_ADDRESS
+from linkpilot.api.addresses import DEFAULT_ADDRESS, socket_path
 from linkpilot.api.errors import InvalidError
 from linkpilot.api.expansion import expand
 from linkpilot.api.mappings import from_mapping
@@ -65,11 +65,20 @@ def _read(file: Path) -> dict[str, Any]:
         is_path = name.endswith("_file") or name == "state"
         if is_path and isinstance(value, str) and value != OFF and "://" not in value:
             values[name] = str(file.parent / value)
+    if isinstance(values.get("listen"), list):
+        values["listen"] = [_beside(file, address) for address in values["listen"]]
+    if "health" in values:
+        values["health"] = _beside(file, values["health"])
     tables = values.get("profiles", {})
     if not (isinstance(tables, dict) and all(isinstance(each, dict) for each in tables.values())):
         raise InvalidError(f"{file}: declare each profile as a [profiles.NAME] table")
     values["profiles"] = [_profile(file, name, table) for name, table in tables.items()]
     return values
+
+
+def _beside(file: Path, address: object) -> object:
+    path = socket_path(address) if isinstance(address, str) else None
+    return f"unix:{file.parent / path}" if path else address
 
 
 def _profile(file: Path, name: str, table: dict[str, Any]) -> Profile:

@@ -97,4 +97,4 @@ def serve(
         for name, value in context.params.items()
         if name not in ("config", "stop_with_stdin")
     }
-    run_server(load_settings(config, given), stop_with_stdin)
+    run_server(load_settings(config, given), config, stop_with_stdin)

@@ -164,9 +164,8 @@ class Checkpoints:
         if cell := site.cells.get(name):
             changed, copy.checksums = await self._snapshot(cell, stored, self._arena)
         copy.in_doubt = False
-        return copy.change(
-            name, {**dict.fromkeys(stored.keys() - copy.checksums), **changed}, whole
-        )
+        deleted = dict.fromkeys(stored.keys() - copy.checksums)
+        return copy.change(name, {**deleted, **changed}, whole)
 
     async def _snapshot(
         self, cell: Cell, stored: dict[str, int], arena: Arena

@@ -91,8 +91,11 @@ class StoreKeeper(Keeper):
 
     async def stop(self) -> None:
         self.checkpoints.turns.serving = False
+        save_all = self.checkpoints.save_all
         try:
-            await self.checkpoints.save_all(even_unchanged=True)
+            # A store that has lost part of a cell refuses it once, and then takes it whole.
+            if not (await save_all(even_unchanged=True) or await save_all()):
+                raise StoreError("this server no longer holds all its leases")
         except StoreError as error:
             raise StoreError(f"learning since the last checkpoint was not saved: {error}") from None
 
@@ -120,10 +123,8 @@ class StoreKeeper(Keeper):
     async def back_up(self) -> AsyncIterator[tuple[str | None, Mapping[str, bytes | memoryview]]]:
         """The profiles' records, under None, and then each cell's."""
         await self.profiles.refresh()
-        instance_id, stored = (
-            self.engine.instance_id,
-            await asyncio.to_thread(self.store.cell_names),
-        )
+        instance_id = self.engine.instance_id
+        stored = await asyncio.to_thread(self.store.cell_names)
         yield None, self.profiles.all_records()
         for name in sorted({*stored, *self.checkpoints.names()}):
             yield name, await self.checkpoints.whole_cell(name)

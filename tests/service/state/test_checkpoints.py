@@ -97,6 +97,22 @@ def test_what_changes_during_one_checkpoint_is_in_the_next(file):
         assert rows_by_link(keeper.engine) == expected
 
 
+def test_a_profile_deleted_during_a_checkpoint_stays_deleted(file):
+    class Deleter:
+        async def make_way(self):
+            if table.before_change:
+                await keeper.delete_profile(PRESET)
+                ack(keeper.engine, [5000])
+
+    with started(file) as keeper:
+        ack(keeper.engine, np.arange(1000))
+        table, keeper.checkpoints.turns = keeper.engine.site.cells[""].tables[PRESET], Deleter()
+        wait(keeper.checkpoint())
+        wait(keeper.profiles.store_new())
+    with started(file) as keeper:
+        assert keeper.engine.list_links(PRESET).links == ()
+
+
 def test_only_what_changed_is_stored_again(file):
     with started(file) as keeper:
         ack(keeper.engine, np.arange(5000))

@@ -1,12 +1,10 @@
-"""Each of these is refused before any connection is made."""
-
 from contextlib import ExitStack
 
 import pytest
 
 from linkpilot.api.errors import InvalidError
 from linkpilot.service import Engine
-from linkpilot.service.settings import Settings
+from linkpilot.service.settings import Settings, load_settings
 from linkpilot.service.state.opening import open_keeper
 from linkpilot.service.streams import Streams
 
@@ -38,3 +36,12 @@ def test_a_password_does_not_leave_the_machine_in_the_clear(monkeypatch):
     with pytest.raises(InvalidError, match="without TLS"):
         open_keeper(Settings(state="valkey://valkey.invalid"), Engine(), Streams(1), ExitStack())
     assert opened == []
+
+
+def test_the_state_file_and_sockets_lie_beside_the_settings_file(tmp_path):
+    file = tmp_path / "linkpilot.toml"
+    file.write_text('state = "s.db"\nlisten = ["unix:a", "unix:/b", "[::1]:1"]\nhealth = "unix:h"')
+    settings = load_settings(file, {})
+    assert settings.state == f"{tmp_path}/s.db"
+    assert settings.listen == (f"unix:{tmp_path}/a", "unix:/b", "[::1]:1")
+    assert settings.health == f"unix:{tmp_path}/h"

@@ -106,9 +106,11 @@ def test_the_settings_file_sets_targets_but_never_discards_learning(file):
     server = start("[profiles.a]\nrates = [1, 2]\n[profiles.b]\nrates = [1]")
     with server, Client(server.address) as client:
         client.step("a", [1])
-    with pytest.raises(UnavailableError, match="'a' exists with other rates"):
+    with pytest.raises(UnavailableError, match=r"linkpilot\.toml.*state\.db.*other rates"):
         start("[profiles.a]\nrates = [1, 3]")
     server = start("[profiles.a]\nrates = [1, 2]\nmax_outage = 0.2")
     with server, Client(server.address) as client:
         assert [each.max_outage for each in client.list_profiles()] == [0.2, 0.1]
         assert not client.step("a", [1]).created[0]
+    [warning] = [json.loads(line) for line in server.log if '"warning"' in line]
+    assert (warning["was"], warning["now"]) == ({"max_outage": 0.1}, {"max_outage": 0.2})
