@@ -1,6 +1,7 @@
 """Against the real Sionna, which only `make test-system` installs: hence the late imports."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +13,8 @@ from linkpilot.api import InvalidError
 
 pytestmark = pytest.mark.system
 
-COMPARISON = Path(__file__).parents[2] / "benchmarks" / "against_sionna.py"
+ROOT = Path(__file__).parents[2]
+COMPARISON = ROOT / "benchmarks" / "against_sionna.py"
 ELEMENTS = 1_000
 
 
@@ -127,3 +129,10 @@ def test_decodes_more_than_olla_within_the_target():
     assert len(rows) == 21
     assert [row for row in rows if row["gain"] <= 0 or row["linkpilot_bler"] > 0.11] == []
     assert np.mean([row["gain"] for row in rows if row["reports"] == "periodic"]) > 0.15
+
+
+def test_the_manuals_example_runs():
+    page = (ROOT / "docs" / "sionna.md").read_text()
+    names = {}
+    exec(re.search(r"^```python.*?\n(.*?)^```", page, re.MULTILINE | re.DOTALL)[1], names)
+    assert names["mcs"].tolist() == pytest.approx([10, 19, 26], abs=2)
