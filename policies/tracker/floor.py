@@ -12,7 +12,6 @@ import numpy as np
 
 from linkpilot.policies.jit import inlined
 from linkpilot.policies.tracker.lanes import Row, total
-from linkpilot.policies.tracker.tally import UNPROVEN
 
 FLOOR_FIELDS = [
     ("audited", np.float32),
@@ -57,8 +56,8 @@ def excused_loss(link: Row, tuning: Row, counts: Row, blamed: float) -> float:
         return 0.0
     if tuning.contended:
         # Whatever the bank thinks, loss that another rung's record escapes was avoidable.
-        usual_loss = 1 - counts.acked / (counts.tried + UNPROVEN)
-        blamed *= min(link.tally_floor / usual_loss, 1.0)
+        usual_loss = 1 - counts.acked / (counts.tried + tuning.unproven)
+        blamed *= min(link.tally_floor / usual_loss, 1.0) ** tuning.suspicion
         blamed += link.tally_trust * (link.tally_floor - blamed)
     else:
         # An audit that roughly agrees is agreement.

@@ -66,10 +66,21 @@ def build_rungs(problem: Problem) -> Records:
 
 @inlined
 def health(own: Row, tuning: Row) -> float:
-    """Small shortfalls are noise, or the bank's to explain, so they are played down."""
-    short = max(own.missing, 0.0) / (own.due + tuning.health_prior)
-    believed = short * short / (short * short + tuning.health_doubt**2)
-    return float(max(1 - short * believed * (1 + tuning.health_doubt**2), _LEAST_HEALTH))
+    return max(1 - _believed(own, tuning, own.missing), _LEAST_HEALTH)
+
+
+@inlined
+def surplus(own: Row, tuning: Row) -> float:
+    """ACKs beyond those expected, as a share of them: the floor does not hit this rung in full."""
+    return _believed(own, tuning, -own.missing)
+
+
+@inlined
+def _believed(own: Row, tuning: Row, acks: float) -> float:
+    """As a share of the ACKs due. A small one is noise or the bank's to explain: play it down."""
+    share = max(acks, 0.0) / (own.due + tuning.health_prior)
+    doubt = tuning.health_doubt**2
+    return float(share * share * share * (1 + doubt) / (share * share + doubt))
 
 
 @inlined

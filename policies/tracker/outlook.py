@@ -6,7 +6,7 @@ from typing import NamedTuple
 from linkpilot.policies.jit import inlined, vector_kernel
 from linkpilot.policies.tracker.bank import Forecast, forecast, margin
 from linkpilot.policies.tracker.clock import by_hold
-from linkpilot.policies.tracker.ladder import health
+from linkpilot.policies.tracker.ladder import health, surplus
 from linkpilot.policies.tracker.lanes import Lanes, least, most, sqrt, total
 from linkpilot.policies.tracker.normal import exp
 from linkpilot.policies.tracker.price import guard_db
@@ -73,6 +73,8 @@ def success(link: Link, view: Outlook, rung: int) -> float:
 def own_terms(link: Link, view: Outlook, rung: int) -> tuple[float, float]:
     """A rung's chance of an ACK is the first of these, plus the second times its `success`."""
     share = health(link.rungs[rung], link.tuning)
+    if link.tuning.contended:
+        share = min(share + surplus(link.rungs[rung], link.tuning), 1 / total(view.weight))
     if view.tally_trust == 0:
         return 0.0, share
     own, borrowed = tally_terms(link.rungs[rung], link.tuning, view.tally_optimism)
@@ -88,6 +90,7 @@ def best_rung(link: Link, view: Outlook, price: float) -> tuple[int, float]:
     """
     ladder, trust = link.ladder, view.tally_trust
     ceiling = total(view.weight)
+    most_share = 1 / ceiling if link.tuning.contended else 1.0
     best, best_value, best_chance = -1, -1.0, 0.0
     end = len(ladder)
     while end > 0:
@@ -97,7 +100,7 @@ def best_rung(link: Link, view: Outlook, price: float) -> tuple[int, float]:
             bound = ceiling
             for rung in range(start, stop, step):
                 fastest = ladder[rung].fastest_above if step > 0 else ladder[rung].fastest_below
-                if (fastest + price) * (bound + trust * (1 - bound)) <= best_value:
+                if (fastest + price) * (trust + (1 - trust) * most_share * bound) <= best_value:
                     break
                 worth = ladder[rung].rate + price
                 base, share = own_terms(link, view, rung)

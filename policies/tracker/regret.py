@@ -15,7 +15,6 @@ from linkpilot.policies.tracker.bank import mean_snr_db
 from linkpilot.policies.tracker.ladder import health
 from linkpilot.policies.tracker.lanes import sqrt, total
 from linkpilot.policies.tracker.state import Link, allows, threshold_db
-from linkpilot.policies.tracker.tally import UNPROVEN
 
 _MOVED_DB = 1.5
 _STILL_GAIN = 0.1
@@ -35,7 +34,9 @@ def book_regret(link: Link, kept: float) -> float:
     for rung, counts in enumerate(link.rungs):
         rates[rung], order[rung] = link.ladder[rung].rate, link.ladder[rung].by_rate
         success[rung] = _success(link, rung, snr_db - doubt_db) if allows(link, rung) else BLOCKED
-        own.tally_floor = min(own.tally_floor, 1 - counts.acked / (counts.tried + UNPROVEN))
+        own.tally_floor = min(
+            own.tally_floor, 1 - counts.acked / (counts.tried + link.tuning.unproven)
+        )
         sent += counts.tried
         delivered += rates[rung] * counts.acked
     vertices = np.empty(arms, np.int64)

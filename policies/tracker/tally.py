@@ -17,7 +17,6 @@ TALLY_FIELDS = [
     ("tally_floor", np.float32),  # the loss of the most reliable rung, by its record
 ]
 
-UNPROVEN = 1.5  # losses added to a record, so that a few ACKs do not pass for perfection
 _SUREST = 1e-3  # neither is punished as if it had been surer than this
 _NEGLIGIBLE_TRUST = 0.02
 

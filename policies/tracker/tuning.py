@@ -69,6 +69,8 @@ LEARNING = {
     "tally_kept_on_moving": "share of it that is kept each time the SNR is found to have moved",
     "tally_prior": "outcomes that the bank's opinion is worth in it",
     "tally_hope": "share of those that are ACKs whatever the bank thinks",
+    "unproven": "losses added to a record, so that a few ACKs do not pass for perfection",
+    "suspicion": "how sharply a better record elsewhere cuts the loss that is excused",
     "tally_odds": "that the tally is to be trusted over the bank, at first",
     "tally_gain": "tempers the evidence between them",
     "tally_mixing": "share of that evidence that each outcome forgets",

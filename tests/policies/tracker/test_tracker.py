@@ -106,7 +106,7 @@ def test_a_schedule_spreads_its_probes_and_a_held_arm_is_safer(engine):
 
 def test_learns_from_arms_that_it_did_not_advise(engine):
     rng, success = np.random.default_rng(0), curves([14.0])[0]
-    for turn, arm in enumerate(rng.integers(8, 20, 500)):
+    for turn, arm in enumerate(rng.choice([6, 10, 14, 17, 20, 23], 500)):
         acked = int(rng.random() < success[arm])
         outcomes = Outcomes([0], arm, acked, 1 - acked)
         engine.step("nr-table2", [0], outcomes=outcomes, time_s=turn * SLOT_S)
@@ -167,3 +167,10 @@ def test_survives_any_feedback_and_recovers(preset, max_outage):
     for array in driver.state:
         assert [name for name in array.dtype.names if not np.isfinite(array[name]).all()] == []
     assert np.isfinite(driver.regret)
+
+
+def test_on_wifi_a_slower_rate_that_escapes_the_loss_is_found(engine):
+    success = np.tile([0.6, 0.7, 0.75, 0.85, 0.5, 0.45, 0.45, 0.4, 0, 0, 0, 0], (12, 1))
+    played = Scenario(engine, 12, preset="802.11g", delay=1, slot_s=0.001).play(success, 6000)
+    assert played.outage(2000).mean() - (1 - success.max()) <= 0.11
+    assert played.share(2000).mean() >= 0.9
