@@ -26,7 +26,7 @@ def open_keeper(settings: Settings, engine: Engine, streams: Streams, cleanup: E
     password = _password(settings.state_password_file)
     _check_url(settings.state, needs_tls=bool(password) and not settings.insecure)
     if find_spec("valkey") is None:
-        raise InvalidError("a Valkey store needs `pip install 'linkpilot[valkey]'`")
+        raise InvalidError("a Valkey store needs linkpilot's valkey extra: pip install valkey")
     from linkpilot.service.state.shared_keeper import SharedKeeper
     from linkpilot.service.state.valkey_store import ValkeyStore
 
