@@ -64,8 +64,11 @@ class Target:
         return Client(self.address, **(self.options() | options))
 
     @contextmanager
-    def or_private_server(self) -> Iterator["Target"]:
-        """The server named, or else one that lives for this block."""
+    def or_private_server(self, warm: bool = True) -> Iterator["Target"]:
+        """The server named, or else one that lives for this block.
+
+        A caller that can wait for its first replies saves compiling the policies it does not use.
+        """
         if self.server:
             yield self
             return
@@ -74,7 +77,7 @@ class Target:
         from linkpilot.cli.server_process import ServerProcess
 
         with Console(stderr=True).status("Starting a server (the first start compiles kernels)"):
-            server = ServerProcess()
+            server = ServerProcess("--warm" if warm else "--no-warm")
         with server:
             yield Target(server.address)
 

@@ -8,7 +8,7 @@ from linkpilot.cli.output import print_json, progress
 from linkpilot.cli.reports import print_report
 from linkpilot.sim_client.run import Run
 
-_PATIENCE_S = 60.0  # for a step; a policy's first may have kernels to compile
+_PATIENCE_S = 300.0  # for a step; a policy's first may have kernels to compile
 
 
 def clean_up_on_sigterm() -> None:
@@ -23,14 +23,15 @@ def play(run: Run, target: Target, plot: Path | None = None) -> None:
         check_plot_path(plot)
     clean_up_on_sigterm()
     steps = run.scenario.steps
-    with target.or_private_server() as server:
+    with target.or_private_server(warm=steps is None) as server:
         if steps is None:
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, lambda *_: run.stop.set())
             client = server.connect(on_miss="fallback", deadline_s=1.0)
         else:
             client = server.connect(deadline_s=_PATIENCE_S)
-        with client, progress("Playing" if steps else "Playing until Ctrl-C", steps) as advance:
+        activity = "Playing (a first run compiles kernels)" if steps else "Playing until Ctrl-C"
+        with client, progress(activity, steps) as advance:
             run.play(client, advance)
 
 

@@ -6,9 +6,12 @@ RUN /opt/linkpilot/bin/pip install --quiet --no-cache-dir --no-compile "/src/lin
 RUN /opt/linkpilot/bin/pip uninstall --quiet --yes pip setuptools \
     && find /opt/linkpilot -type d -name tests -prune -exec rm -r {} +
 RUN install -m 755 /src/linkpilot/deploy/entrypoint.sh /opt/linkpilot/bin/entrypoint.sh
-# A short simulation starts a server. That compiles every kernel, and only the modules in use.
+# A short load and simulation compile the server's kernels and the simulator's, and only the
+# modules in use.
 RUN mkdir /opt/linkpilot/kernels /var/cache/linkpilot \
-    && NUMBA_CACHE_DIR=/var/cache/linkpilot /opt/linkpilot/bin/entrypoint.sh sim --duration 0.1 \
+    && export NUMBA_CACHE_DIR=/var/cache/linkpilot \
+    && /opt/linkpilot/bin/entrypoint.sh load --duration 0.1 \
+    && /opt/linkpilot/bin/entrypoint.sh sim --duration 0.1 \
     && cp -R /var/cache/linkpilot/. /opt/linkpilot/kernels \
     && chmod -R a+rX /opt/linkpilot/kernels
 

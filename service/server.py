@@ -53,10 +53,13 @@ _HOUSEKEEPING_EVERY_S = 1.0
 _SWITCH_INTERVAL_S = 2e-4  # how long a scrape may keep the interpreter from a decision
 
 
-def serve(settings: Settings, file: Path | None = None, stop_with_stdin: bool = False) -> None:
+def serve(
+    settings: Settings, file: Path | None = None, stop_with_stdin: bool = False, warm: bool = True
+) -> None:
     """Serve until SIGTERM or SIGINT, or until standard input closes if asked.
 
-    `file` is where the settings came from, for messages.
+    `file` is where the settings came from, for messages. A server that is not `warm` compiles
+    each kernel when a request first needs it.
     """
     configure_logs(settings.log_level)
     access = Access(settings)
@@ -65,8 +68,9 @@ def serve(settings: Settings, file: Path | None = None, stop_with_stdin: bool = 
             claim_socket(address, cleanup)
         streams = Streams(settings.max_streams)
         keeper = open_keeper(settings, Engine(settings), streams, cleanup)
-        log.info("warming kernels; the first start compiles them")
-        warm_up()
+        if warm:
+            log.info("warming kernels; the first start compiles them")
+            warm_up()
         gc.freeze()  # a full collection of numba's objects would take 0.1 s
         sys.setswitchinterval(_SWITCH_INTERVAL_S)
         uvloop.run(_Server(settings, access, keeper, streams).run(cleanup, file, stop_with_stdin))

@@ -83,6 +83,7 @@ def serve(
         str | None, _option("LEVEL", "debug, info, warning or error.", "info")
     ] = None,
     stop_with_stdin: Annotated[bool, typer.Option(hidden=True)] = False,
+    warm: Annotated[bool, typer.Option(hidden=True, allow_from_autoenv=False)] = True,
 ) -> None:
     """Run the server.
 
@@ -95,6 +96,6 @@ def serve(
     given = {
         name: value
         for name, value in context.params.items()
-        if name not in ("config", "stop_with_stdin")
+        if name not in ("config", "stop_with_stdin", "warm")
     }
-    run_server(load_settings(config, given), config, stop_with_stdin)
+    run_server(load_settings(config, given), config, stop_with_stdin, warm)
