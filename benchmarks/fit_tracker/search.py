@@ -40,6 +40,7 @@ SPREADS = {
     "report_outliers": 1.0,
     # The promise is not traded for goodput.
     "slack_share": 0,
+    "loyalty": 0,
 }
 LIMITS = {
     "smoothness": (0.01, 1),
@@ -66,7 +67,7 @@ LIMITS = {
     "tally_hope": (0.01, 0.9),
     "tally_kept_on_moving": (0.1, 1),
     "instalments": (0.1, 0.8),
-    "guard_db": (0.05, 2),
+    "guard_db": (0.02, 2),
     "curve_gain": (1e-4, 0.3),
     "report_gain": (1e-3, 0.3),
     "early_report_gain": (1e-2, 5),

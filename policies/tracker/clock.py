@@ -26,7 +26,7 @@ CLOCK_FIELDS = [
     ("delay_s", np.float32),  # from advice to its first outcome
     ("overridden", np.float32),  # the recent share of outcomes on arms that were not advised
     ("marker", np.int16),  # an advised arm whose first outcome will show the delay
-    ("rounds", np.int16),  # stops at _ROUNDS_REMEMBERED
+    ("rounds", np.int8),  # stops at _ROUNDS_REMEMBERED
     ("untimed", np.bool_),
 ]
 

@@ -17,12 +17,14 @@ FLOOR_FIELDS = [
     ("audited", np.float32),
     ("audit_losses", np.float32),
     ("since_audit", np.float32),
+    ("usual_floor", np.float32),
     ("audit_rung", np.int16),
 ]
 
 # Shares of the target. A floor this near it leaves no room to find the right rate.
 _EXCUSED_FROM, _EXCUSED_FULLY = 0.8, 1.0
 _CONFIRMED = 3.0  # losses
+_NEW_FOR = 400.0  # transmissions
 _AGREEMENT = 1.5
 _AUDIT_MEMORY_LOSSES = 30.0
 
@@ -37,11 +39,12 @@ def likely_floor(link: Row, tuning: Row) -> float:
 
 
 @inlined
-def confirmed_floor(link: Row, tuning: Row) -> float:
-    """0 until an audit has seen some of it."""
-    return (
-        likely_floor(link, tuning) if tuning.contended or link.audit_losses >= _CONFIRMED else 0.0
-    )
+def newly_found_floor(link: Row, tuning: Row, count: float) -> float:
+    """How far the floor is above what it has lately been. 0 until an audit has seen some of it."""
+    confirmed = tuning.contended or link.audit_losses >= _CONFIRMED
+    floor = max(likely_floor(link, tuning) if confirmed else 0.0, 1e-9)
+    link.usual_floor += (floor - link.usual_floor) * count / (count + _NEW_FOR)
+    return float(floor - link.usual_floor)
 
 
 @inlined
@@ -57,7 +60,7 @@ def excused_loss(link: Row, tuning: Row, counts: Row, blamed: float) -> float:
     if tuning.contended:
         # Whatever the bank thinks, loss that another rung's record escapes was avoidable.
         usual_loss = 1 - counts.acked / (counts.tried + tuning.unproven)
-        blamed *= min(link.tally_floor / usual_loss, 1.0) ** tuning.suspicion
+        blamed *= min(link.tally_floor / usual_loss, 1.0)
         blamed += link.tally_trust * (link.tally_floor - blamed)
     else:
         # An audit that roughly agrees is agreement.

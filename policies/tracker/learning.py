@@ -17,7 +17,7 @@ from linkpilot.policies.tracker.evidence import (
     refitted,
     start_reports,
 )
-from linkpilot.policies.tracker.floor import confirmed_floor, excused_loss, record_audit
+from linkpilot.policies.tracker.floor import excused_loss, newly_found_floor, record_audit
 from linkpilot.policies.tracker.ladder import (
     forget_group,
     forget_rung,
@@ -112,7 +112,12 @@ def _settle(link: Link, heard: Heard, verdict: Verdict) -> None:
     """Charge the losses that a safer arm could have avoided, if the arm was the one advised."""
     own, tuning = link.own, link.tuning
     excused = excused_loss(own, tuning, link.rungs[heard.rung], verdict.blamed)
-    forgive(own, tuning, heard.sent, 1.0 if is_shadowing(own) else confirmed_floor(own, tuning))
+    forgive(
+        own,
+        tuning,
+        heard.sent,
+        1.0 if is_shadowing(own) else newly_found_floor(own, tuning, heard.sent),
+    )
     if heard.rung == safest_rung(link):
         excused = heard.lost
         if verdict.clear > _SURE:

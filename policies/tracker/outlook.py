@@ -102,7 +102,8 @@ def best_rung(link: Link, view: Outlook, price: float) -> tuple[int, float]:
                 fastest = ladder[rung].fastest_above if step > 0 else ladder[rung].fastest_below
                 if (fastest + price) * (trust + (1 - trust) * most_share * bound) <= best_value:
                     break
-                worth = ladder[rung].rate + price
+                loyalty = link.tuning.loyalty * (rung == link.own.steady_rung)
+                worth = ladder[rung].rate * (1 + loyalty) + price
                 base, share = own_terms(link, view, rung)
                 if worth * (base + share * bound) > best_value and allows(link, rung):
                     healthy = success(link, view, rung)

@@ -68,7 +68,7 @@ def _spread_out(link: Row, tuning: Row, allowed: float, lost: float, burst: floa
 
 @inlined
 def forgive(link: Row, tuning: Row, count: float, floor: float) -> None:
-    """Write off debt while the share `floor`, far above the target, is lost whatever we advise."""
+    """Write off debt that was run up by the share `floor` being lost whatever the advice."""
     hopeless = floor - tuning.max_outage - _HOPELESS_BY
     if hopeless > 0:
         kept = 1 / (1 + count * hopeless * _FORGIVENESS)

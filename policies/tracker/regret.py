@@ -15,6 +15,7 @@ from linkpilot.policies.tracker.bank import mean_snr_db
 from linkpilot.policies.tracker.ladder import health
 from linkpilot.policies.tracker.lanes import sqrt, total
 from linkpilot.policies.tracker.state import Link, allows, threshold_db
+from linkpilot.policies.tracker.tally import proven_loss
 
 _MOVED_DB = 1.5
 _STILL_GAIN = 0.1
@@ -34,9 +35,7 @@ def book_regret(link: Link, kept: float) -> float:
     for rung, counts in enumerate(link.rungs):
         rates[rung], order[rung] = link.ladder[rung].rate, link.ladder[rung].by_rate
         success[rung] = _success(link, rung, snr_db - doubt_db) if allows(link, rung) else BLOCKED
-        own.tally_floor = min(
-            own.tally_floor, 1 - counts.acked / (counts.tried + link.tuning.unproven)
-        )
+        own.tally_floor = min(own.tally_floor, proven_loss(counts, link.tuning))
         sent += counts.tried
         delivered += rates[rung] * counts.acked
     vertices = np.empty(arms, np.int64)

@@ -32,6 +32,13 @@ def tally_terms(counts: Row, tuning: Row, optimism: float) -> tuple[float, float
 
 
 @inlined
+def proven_loss(counts: Row, tuning: Row) -> float:
+    """A rung's loss by its record, erring high: the least of many records is partly luck."""
+    luck = tuning.record_caution * math.sqrt(max(counts.tried - counts.acked, 0.0))
+    return float(1 - (counts.acked - luck) / (counts.tried + tuning.unproven))
+
+
+@inlined
 def weigh_tally(link: Row, counts: Row, tuning: Row, lost: float, banks_chance: float) -> None:
     """Score both predictions of an outcome that `counts` does not hold yet."""
     own, borrowed = tally_terms(counts, tuning, 0.0)

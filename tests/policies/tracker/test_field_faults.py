@@ -145,7 +145,10 @@ def test_settles_between_arms_of_nearly_equal_rate(engine):
     success = curves(snr_db, preset, 0.4)
     success[:, 8:] = curves(snr_db - np.resize([0, 1.5, -1], LINKS), preset, 0.4)[:, 8:]
     played = Scenario(engine, LINKS, preset=preset, delay=1).play(success, 6000)
-    assert played.share(2000).min() >= 0.95
+    rates = np.array(get_preset(preset).rates)
+    best_within_target = (rates * success * (success >= 0.9)).max(axis=1)
+    goodput = (rates[played.arms] * played.chances)[2000:].mean(axis=0)
+    assert (goodput / best_within_target).min() >= 0.95
     assert (np.diff(played.arms[2000:], axis=0) != 0).mean(axis=0).max() < 0.1
 
 
