@@ -27,6 +27,8 @@ _FALLBACK_DEVIATIONS = 2.5
 _FALLBACK_MARGIN_DB = 2.0
 _HOPELESS_CHANCE = 0.2
 _SLIGHTLY_SICKER = 0.1
+_CALM_DB = 1.0
+_WELL_KNOWN = 100.0  # recent transmissions
 _ENOUGH_TO_JUDGE = 20  # transmissions
 _REFORECAST_GROWTH = 1.25  # a schedule looks again once it reaches this much further ahead
 
@@ -75,7 +77,10 @@ def _next_rung(link: Link, ahead_s: float, held: float, price: float, unreachabl
     if own.since_probe < gap:
         return steady
     own.since_probe = min(own.since_probe - gap, gap)
-    return _probe(link, ahead_s, held, price)
+    rung = _probe(link, ahead_s, held, price)
+    # On a calm Wi-Fi link a well-known rung has nothing to teach, and would only flap.
+    is_calm = tuning.contended and own.usual_doubt_db < _CALM_DB
+    return steady if is_calm and link.rungs[rung].tried > _WELL_KNOWN else rung
 
 
 @inlined

@@ -14,6 +14,7 @@ from linkpilot.policies.tracker.state import Link, allows, safest_rung, threshol
 from linkpilot.policies.tracker.tally import tally_terms
 
 _MOST_TILTED_DB = 15.0
+_DEAD = 1e-4
 
 
 class Outlook(NamedTuple):
@@ -112,8 +113,8 @@ def best_rung(link: Link, view: Outlook, price: float) -> tuple[int, float]:
                     if worth * chance > best_value:
                         best, best_value, best_chance = rung, worth * chance, chance
         end = first
-    # Only damaged state, with a NaN in it, finds nothing.
-    return best if best >= 0 else safest_rung(link), best_chance
+    # On a dead link, or with a NaN in damaged state, the comparisons above mean nothing.
+    return best if best_chance > _DEAD else safest_rung(link), best_chance
 
 
 @inlined
