@@ -6,7 +6,7 @@ from pathlib import Path
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from linkpilot.sim_client.arena.peers import TOLERANCE
 from linkpilot.sim_client.arena.standings import Standing
@@ -39,7 +39,10 @@ def _draw_panel(axes: Axes, panel: Sequence[Standing], ours: Collection[str]) ->
         edgecolor="white",
     )
     axes.bar_label(bars, fmt="{:.1%}", padding=3, fontsize="small")
-    axes.set_title(panel[0].title, loc="left", fontsize="medium", fontweight="bold")
+    axes.set_title(
+        panel[0].title.replace(": ", ":\n"), loc="left", fontsize="medium", fontweight="bold"
+    )
+    axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.margins(x=0.12)
     axes.invert_yaxis()

@@ -49,7 +49,9 @@ def learn_beam_outcome(link: BeamLink, outcome: Row, now_s: float) -> None:
     beam.rest_s, beam.is_reported = min(beam.rest_s, now_s - outcome.time_s), False
 
     held = uses_per_advice(serving.own)
-    search.silence = 0 if outcome.acks else search.silence + sent / held
+    # However much of a schedule the serving beam lost, that was one beam tried.
+    per_try = max(serving.own.sent_per_round, 1.0) if index == search.serving else held
+    search.silence = 0 if outcome.acks else search.silence + sent / per_try
     charged = 0.0
     if index == search.serving:
         outcome.arm = rate

@@ -44,7 +44,7 @@ SEARCH = np.dtype(
         ("return_scale", np.float32),
         ("goodput", np.float32),  # expected of the serving beam
         ("search_losses", np.float32),  # not yet charged
-        ("silence", np.float32),  # decisions lost since the last ACK
+        ("silence", np.float32),  # tries of a beam since the last ACK
         ("switches", np.float32),
         ("ranked", np.float32),  # the belief that reports hold the strongest beams
         ("weakest_db", np.float32),  # in the report that is coming in

@@ -201,6 +201,13 @@ def test_a_blackout_is_flagged_and_leaves_no_debt():
     assert not user.last.target_unreachable[0]
 
 
+def test_one_lost_schedule_is_not_taken_for_a_blackout():
+    user = User(8)
+    user.run(user.paths((2, 20), (6, 12)), 4000, every_beam, schedule=200)
+    user.engine.step("dl", outcomes=Outcomes([0], user.last.fallback, acks=0, nacks=200))
+    assert not user.engine.step("dl", [0]).target_unreachable[0]
+
+
 def test_losses_that_hit_every_beam_are_flagged_and_do_not_unseat_the_best():
     user = User(16)
     channel = user.paths((9, 18), (3, 10))
