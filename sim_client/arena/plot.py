@@ -44,6 +44,6 @@ def _draw_panel(axes: Axes, panel: Sequence[Standing], ours: Collection[str]) ->
     )
     axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    axes.margins(x=0.12)
+    axes.margins(x=0.18)
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
