@@ -1,4 +1,8 @@
-"""The tracker's constants. `benchmarks/fit_tracker.py` fits them, and writes `tuning.json`."""
+"""The tracker's constants, whose values are in `tuning.json`.
+
+They come from `benchmarks/fit_tracker`. Some were then adjusted for what its trials weigh too
+little: the field faults in the tests, and the promise on lossy Wi-Fi.
+"""
 
 import json
 import math
