@@ -56,7 +56,7 @@ def settle(torch, phy, choose, sinr_db, slots=150, **table):
 def test_settles_where_sionnas_inner_loop_does(torch, phy, adaptation, engine, index, category):
     from sionna.sys import InnerLoopLinkAdaptation
 
-    sinr_db = [[-6.0, 4.0, 9.0], [13.0, 17.0, 40.0]]
+    sinr_db = [[-20.0, 4.0, 9.0], [13.0, 17.0, 40.0]]
     table = {"mcs_table_index": index, "mcs_category": category}
     settled = settle(torch, phy, adaptation(3, pilot=engine, batch_size=2), sinr_db, **table)
     informed = InnerLoopLinkAdaptation(phy)(
