@@ -36,6 +36,14 @@ def _position(index: Index, ledger: Records, link: np.uint64, salt: int) -> int:
     return position
 
 
+@inlined
+def _place(index: Index, link: np.uint64, salt: int, slot: int) -> None:
+    position = _home(index, link, salt)
+    while index[position] != ABSENT:
+        position = (position + 1) & (len(index) - 1)
+    index[position] = slot
+
+
 @kernel
 def look_up(
     index: Index,
@@ -58,8 +66,16 @@ def look_up(
 
 @kernel
 def insert(index: Index, ledger: Records, salt: int, slots: Ints) -> None:
+    """Of links that are not in the index."""
     for slot in slots:
-        index[_position(index, ledger, ledger[slot]["link"], salt)] = slot
+        _place(index, ledger[slot]["link"], salt, slot)
+
+
+@kernel
+def insert_all(index: Index, ledger: Records, salt: int) -> None:
+    for slot in range(len(ledger)):
+        if ledger[slot]["live"]:
+            _place(index, ledger[slot]["link"], salt, slot)
 
 
 @kernel

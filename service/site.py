@@ -101,6 +101,8 @@ class Site:
             table.expire(table.idle_slots(start, start + _SWEEP_ROWS, expired_before_s))
             if table.size == 0:
                 cell.tables.pop(profile).release()
+                yield from table.free_in_turns()
+                return
             start += _SWEEP_ROWS
             if start >= len(table.ledger):
                 return

@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -136,9 +136,7 @@ class Table:
         if size <= old:
             return
         capacity = size + min(size // 4, _MOST_SPARE_BYTES // self.bytes_per_link)
-        for array in (*self.arrays().values(), self._free):
-            # realloc moves large blocks by remapping their pages, without copying them.
-            array.resize((capacity, *array.shape[1:]), refcheck=False)
+        self._resize(capacity)
         self._usage.bytes += (capacity - old) * self.bytes_per_link
         self._free[old - self.size : capacity - self.size] = np.arange(capacity - 1, old - 1, -1)
         if 2 * capacity > len(self._index):
@@ -156,9 +154,21 @@ class Table:
         self._count(-self.size)
         self._usage.bytes -= len(self.ledger) * self.bytes_per_link
 
+    def free_in_turns(self) -> Iterator[None]:
+        """Of a released, empty table. Unmapping it all at once takes 0.1 ms a megabyte."""
+        turn_links = max(1, 4 * _MOST_SPARE_BYTES // self.bytes_per_link)
+        for capacity in range(len(self.ledger) - turn_links, 0, -turn_links):
+            self._resize(capacity)
+            yield
+
+    def _resize(self, capacity: int) -> None:
+        for array in (*self.arrays().values(), self._free):
+            # realloc moves large blocks by remapping their pages, without copying them.
+            array.resize((capacity, *array.shape[1:]), refcheck=False)
+
     def _rebuild_index(self) -> None:
         self._index = np.full(2 << len(self.ledger).bit_length(), ABSENT, np.int32)
-        link_index.insert(self._index, self.ledger, self._salt, np.flatnonzero(self.ledger["live"]))
+        link_index.insert_all(self._index, self.ledger, self._salt)
 
     def _count(self, more_links: int) -> None:
         self.size += more_links
