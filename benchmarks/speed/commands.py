@@ -46,7 +46,7 @@ def commands():
         with Client(server.address) as client:
             client.step("nr-table2", np.arange(100_000))
         reach = f"--server {server.address}"
-        quick = ["--help", f"health {reach}", f"profiles list {reach}", f"links list {reach}"]
+        quick = ["--help", f"health {reach}", f"profiles {reach}", f"links list {reach}"]
         quick += [f"links explain nr-table2 1 {reach}", "solve --rates 1,2,3 --success 1,.9,.5"]
         for lines, repeats in ((quick, 5), (["demo", "sim", f"replay {folder}/hour.csv"], 1)):
             for line in lines:

@@ -4,6 +4,7 @@ import asyncio
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
+from statistics import fmean, median
 
 import empty
 import grpc
@@ -73,10 +74,12 @@ def at_a_million_links():
     for policy in POLICIES:
         sizes = (100_000, 1_000_000)
         contenders = {size: piloted(Engine(), policy, size, batch=4000) for size in sizes}
-        for size, contender in contenders.items():
-            for _ in range(10 * size // 4000):  # the same few slots for both
-                contender()
-        small_s, large_s = race(contenders).values()
+        # Slot by slot, because a young link costs more than a settled one.
+        slots_s = [
+            [fmean(step() for _ in range(size // 4000)) for size, step in contenders.items()]
+            for _ in range(30)
+        ]
+        small_s, large_s = map(median, zip(*slots_s[10:], strict=True))
         rows.append((policy, 1e6 * small_s / 4000, 1e6 * large_s / 4000, large_s / small_s))
     headers = ("policy", "100,000 links", "1,000,000 links", "ratio")
     show("µs per decision and outcome, Engine, 4,000 links a step", headers, rows)
