@@ -34,7 +34,9 @@ def book_regret(link: Link, kept: float) -> float:
     own.tally_floor = 1
     for rung, counts in enumerate(link.rungs):
         rates[rung], order[rung] = link.ladder[rung].rate, link.ladder[rung].by_rate
-        success[rung] = _success(link, rung, snr_db - doubt_db) if allows(link, rung) else BLOCKED
+        chance = _success(link, rung, snr_db - doubt_db)
+        # The solver indexes by these, so a NaN from damaged state must not reach it.
+        success[rung] = (chance if chance > 0 else 0.0) if allows(link, rung) else BLOCKED
         own.tally_floor = min(own.tally_floor, proven_loss(counts, link.tuning))
         sent += counts.tried
         delivered += rates[rung] * counts.acked
