@@ -1,0 +1,30 @@
+"""The outage promise at its full length, where the arena's runs are shorter.
+
+`python benchmarks/promise.py [TRACES]` prints excess outage over the target for the tracker.
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from linkpilot.service import Engine
+from linkpilot.sim_client.arena.cases import TRAFFIC
+from linkpilot.sim_client.arena.cellular import (
+    Contest,
+    measured_channels,
+    run_contest,
+    synthetic_channels,
+)
+
+TARGET = 0.01
+WAYS = ("every-slot", "late", "refresh-10ms", "refresh-100ms")
+
+channels = synthetic_channels()
+if len(sys.argv) > 1:
+    channels += measured_channels(Path(sys.argv[1]))[0]
+for way in WAYS:
+    TRAFFIC[way] = replace(TRAFFIC[way], slots=round(1000 / TARGET))
+    contest = Contest(channels=channels, targets=[TARGET], traffic=[way], seeds=[7], bandits=False)
+    runs = run_contest(Engine(), contest).query("contestant == 'tracker'")
+    ratios = runs.outage / TARGET
+    print(f"{way}: {len(runs)} runs, worst {ratios.max():.2f}, over 1.1: {(ratios > 1.1).sum()}")
