@@ -26,7 +26,7 @@ stubs: .venv/has-dev
 	$(BIN)/python proto/generate.py proto
 
 bench: .venv/has-core
-	$(BIN)/pip install -q -e ".[bench,sionna]" trustme
+	$(BIN)/pip install -q -e ".[bench,sionna]" torch==2.13.0 trustme
 	$(BIN)/python benchmarks/speed
 
 $(BIN)/python:
