@@ -1,5 +1,6 @@
 """The entry point: gathers the subcommands, and turns a mistake into one line."""
 
+import os
 import pkgutil
 import sys
 from importlib import import_module
@@ -24,6 +25,8 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    # gRPC's own lines are not JSON, repeat our errors, and come with every stranger's handshake.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:
         build_app()(prog_name="linkpilot")
     except Exception as error:
