@@ -163,6 +163,12 @@ class Policy(ABC, Generic[State]):
         return 0
 
 
+def clear_rows(state: tuple[Records, ...], slots: Ints) -> None:
+    """Zero the padding too, so that equal links are equal bytes."""
+    for array in state:
+        array[..., None].view(np.uint8)[slots] = 0
+
+
 @inlined
 def is_allowed(blocked: Blocked, slot: int, arm: int) -> bool:
     return not (blocked[slot, arm >> 6] >> np.uint64(arm & 63)) & np.uint64(1)

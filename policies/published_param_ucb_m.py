@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from linkpilot.policies.always_on.memory import weighed, write_record
 from linkpilot.policies.always_on.plan import plan_key
-from linkpilot.policies.always_on.policy import clear_rows, copy_of_link, keyed_settings
+from linkpilot.policies.always_on.policy import copy_of_link, keyed_settings
 from linkpilot.policies.always_on.state import Barred, Record, is_barred
 from linkpilot.policies.distortions import KINDS, shortfall
 from linkpilot.policies.grid import best_on_grid
@@ -28,6 +28,7 @@ from linkpilot.policies.interface import (
     Policy,
     Problem,
     Records,
+    clear_rows,
 )
 from linkpilot.policies.jit import borrowing, kernel
 from linkpilot.policies.mixtures import BLOCKED, falling_rate_order

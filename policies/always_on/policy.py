@@ -18,6 +18,7 @@ from linkpilot.policies.interface import (
     Policy,
     Problem,
     Records,
+    clear_rows,
 )
 from linkpilot.policies.interface import State as AnyState
 
@@ -104,12 +105,6 @@ class AlwaysOn(Policy[State]):
 def keyed_settings(dtype: np.dtype[Any], *values: float) -> Records:
     """One record for the kernels. Its first field is a digest of the values that follow."""
     return np.array([(zlib.crc32(np.array(values, np.float64).tobytes()) << 32, *values)], dtype)
-
-
-def clear_rows(state: tuple[Records, ...], slots: Ints) -> None:
-    """Zero the padding too, so that equal links are equal bytes."""
-    for array in state:
-        array[..., None].view(np.uint8)[slots] = 0
 
 
 def copy_of_link(

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from linkpilot.policies.always_on.policy import clear_rows, copy_of_link, keyed_settings
+from linkpilot.policies.always_on.policy import copy_of_link, keyed_settings
 from linkpilot.policies.interface import (
     Blocked,
     Explanation,
@@ -14,6 +14,7 @@ from linkpilot.policies.interface import (
     Policy,
     Problem,
     Records,
+    clear_rows,
 )
 from linkpilot.policies.mean_cvar import (
     ContradictedBoundError,

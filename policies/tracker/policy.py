@@ -11,6 +11,7 @@ from linkpilot.policies.interface import (
     Policy,
     Problem,
     Records,
+    clear_rows,
 )
 from linkpilot.policies.jit import kernel
 from linkpilot.policies.tracker.choosing import advise
@@ -43,8 +44,7 @@ class Tracker(Policy[TrackerState]):
     def reset(
         self, state: TrackerState, slots: Ints, seeds: NDArray[np.uint64], now_s: float
     ) -> None:
-        for array in state:
-            array.view(np.uint8).reshape(len(array), -1)[slots] = 0
+        clear_rows(state, slots)
         _start(state.links, state.groups, self.tuning, slots, now_s)
 
     def state_ranges(self) -> dict[str, tuple[float, float]]:

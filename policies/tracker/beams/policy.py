@@ -14,6 +14,7 @@ from linkpilot.policies.interface import (
     Policy,
     Problem,
     Records,
+    clear_rows,
 )
 from linkpilot.policies.jit import kernel
 from linkpilot.policies.tracker.beams.choosing import advise_beams
@@ -56,8 +57,7 @@ class BeamTracker(Policy[BeamState]):
         )
 
     def reset(self, state: BeamState, slots: Ints, seeds: NDArray[np.uint64], now_s: float) -> None:
-        for array in state:
-            array.view(np.uint8).reshape(len(array), -1)[slots] = 0
+        clear_rows(state, slots)
         self.one_beam.reset(_of_serving_beam(state), slots, seeds, now_s)
         _start(tuple(state), tuple(self.shared), slots, now_s)
 
