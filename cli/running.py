@@ -6,6 +6,7 @@ from pathlib import Path
 from linkpilot.cli.connection import Target
 from linkpilot.cli.output import print_json, progress
 from linkpilot.cli.reports import print_report
+from linkpilot.cli.signals import set_on_signals
 from linkpilot.sim_client.run import Run
 
 _PATIENCE_S = 300.0  # for a step; a policy's first may have kernels to compile
@@ -25,8 +26,7 @@ def play(run: Run, target: Target, plot: Path | None = None) -> None:
     steps = run.scenario.steps
     with target.or_private_server(warm=steps is None) as server:
         if steps is None:
-            for number in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(number, lambda *_: run.stop.set())
+            set_on_signals(run.stop, signal.SIGINT, signal.SIGTERM)
             client = server.connect(on_miss="fallback", deadline_s=1.0)
         else:
             client = server.connect(deadline_s=_PATIENCE_S)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from linkpilot.cli.connection import Target, with_target
+from linkpilot.cli.signals import set_on_signals
 from linkpilot.cli.sim_options import Json, MaxOutage
 
 if TYPE_CHECKING:
@@ -131,9 +132,7 @@ def _session(
         target.or_private_server() as server,
         server.connect(deadline_s=DEADLINE_S, admin_deadline_s=2 * DEADLINE_S) as pilot,
     ):
-        # A handler that set the event itself could deadlock with the wait that it interrupted.
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM):
-            signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+        set_on_signals(stop, signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM)
         signal.setitimer(signal.ITIMER_REAL, duration_s or 0)
         _notify(f"watch with: linkpilot top --server {server.address}")
         yield pilot, stop
