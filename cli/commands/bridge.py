@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from linkpilot.cli.connection import Target, with_target
+from linkpilot.cli.options import Json, MaxOutage
 from linkpilot.cli.signals import set_on_signals
-from linkpilot.cli.sim_options import Json, MaxOutage
 
 if TYPE_CHECKING:
     from linkpilot.adapters.bridging import Account

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from linkpilot.cli import sim_options as shared
+from linkpilot.cli import options
 
 if TYPE_CHECKING:
     from linkpilot.sim_client.report import Report
@@ -19,7 +19,7 @@ def register(app: typer.Typer) -> None:
     app.command()(demo)
 
 
-def demo(seed: shared.Seed = 0, plot: shared.Plot = None, as_json: shared.Json = False) -> None:
+def demo(seed: options.Seed = 0, plot: options.Plot = None, as_json: options.Json = False) -> None:
     """Start a server and compare each policy with OLLA."""
     from linkpilot.cli.connection import Target
     from linkpilot.cli.output import print_json

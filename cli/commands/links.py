@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from linkpilot.cli.connection import Target, with_target
-from linkpilot.cli.sim_options import Json
+from linkpilot.cli.options import Json
 
 if TYPE_CHECKING:
     from linkpilot.api import ArmDetail, Client, LinkSummary

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from linkpilot.cli import sim_options as shared
+from linkpilot.cli import options
 from linkpilot.cli.connection import Target, with_target
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def load(
         str, typer.Option(metavar="NAME", help="tracker, param-ucb-m or ra-klinf-lcb.")
     ] = "tracker",
     preset: Annotated[str, typer.Option(metavar="NAME", help="The rates.")] = "nr-table2",
-    as_json: shared.Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """Measure a server's throughput and latency.
 

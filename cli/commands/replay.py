@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from linkpilot.cli import sim_options as shared
+from linkpilot.cli import options
 from linkpilot.cli.connection import Target, with_target
 
 
@@ -45,22 +45,22 @@ def replay(
             show_default="nr-table2; lte for CQI; for packets, the Wi-Fi preset that fits",
         ),
     ] = None,
-    policies: shared.Policies = None,
+    policies: options.Policies = None,
     slot: Annotated[
         float | None,
         typer.Option(metavar="SECONDS", help="Between transmissions.", show_default="from the log"),
     ] = None,
-    max_outage: shared.MaxOutage = 0.1,
-    delay: shared.Delay = 0.003,
-    feedback_loss: shared.FeedbackLoss = 0.0,
-    report_period: shared.ReportPeriod = 0.01,
-    olla_step: shared.OllaStep = None,
-    seed: shared.Seed = 0,
+    max_outage: options.MaxOutage = 0.1,
+    delay: options.Delay = 0.003,
+    feedback_loss: options.FeedbackLoss = 0.0,
+    report_period: options.ReportPeriod = 0.01,
+    olla_step: options.OllaStep = None,
+    seed: options.Seed = 0,
     one_link: Annotated[
         bool, typer.Option("--one-link", help="Play a long log whole, not in segments. Slow.")
     ] = False,
-    plot: shared.Plot = None,
-    as_json: shared.Json = False,
+    plot: options.Plot = None,
+    as_json: options.Json = False,
 ) -> None:
     """Show what linkpilot would have gained on a log.
 

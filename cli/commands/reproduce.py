@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from linkpilot.cli import sim_options as shared
+from linkpilot.cli import options
 
 if TYPE_CHECKING:
     from linkpilot.sim_client.reproduce.first_paper import FirstPaper
@@ -33,7 +33,7 @@ def reproduce(
     plots: Annotated[
         Path, typer.Option(metavar="FOLDER", file_okay=False, help="Where to draw the plots.")
     ] = Path("reproduction"),
-    as_json: shared.Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """Run both papers' experiments, and say where their claims hold. Takes a minute or two."""
     import numpy as np

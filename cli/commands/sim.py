@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from linkpilot.cli import sim_options as shared
+from linkpilot.cli import options
 from linkpilot.cli.connection import Target, with_target
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def sim(
     channel: Annotated[
         str, typer.Option(metavar="NAME", help=", ".join(CHANNEL_NAMES) + ".")
     ] = "rician",
-    policies: shared.Policies = None,
+    policies: options.Policies = None,
     preset: Annotated[str, typer.Option(metavar="NAME", help="The rates.")] = "nr-table2",
     links: Annotated[int, typer.Option(metavar="N", help="In each cell.")] = 16,
     duration: Annotated[
@@ -50,12 +50,12 @@ def sim(
             show_default=f"every slot, or {_REAL_TIME_REFRESH_S} with --forever",
         ),
     ] = None,
-    max_outage: shared.MaxOutage = 0.1,
-    delay: shared.Delay = 0.003,
-    feedback_loss: shared.FeedbackLoss = 0.0,
-    report_period: shared.ReportPeriod = 0.01,
-    olla_step: shared.OllaStep = None,
-    seed: shared.Seed = 0,
+    max_outage: options.MaxOutage = 0.1,
+    delay: options.Delay = 0.003,
+    feedback_loss: options.FeedbackLoss = 0.0,
+    report_period: options.ReportPeriod = 0.01,
+    olla_step: options.OllaStep = None,
+    seed: options.Seed = 0,
     forever: Annotated[
         bool,
         typer.Option("--forever", help="Run in real time until stopped, through server restarts."),
@@ -73,8 +73,8 @@ def sim(
     metrics: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Serve linkpilot_sim_* to Prometheus.")
     ] = None,
-    plot: shared.Plot = None,
-    as_json: shared.Json = False,
+    plot: options.Plot = None,
+    as_json: options.Json = False,
 ) -> None:
     """Close the loop over a simulated channel.
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from linkpilot.cli import sim_options as shared
+from linkpilot.cli import options
 
 if TYPE_CHECKING:
     from linkpilot.sim_client.solving import Solution
@@ -57,7 +57,7 @@ def solve(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw goodput against outage.")
     ] = None,
-    as_json: shared.Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """Print the best mixture of rates for a known channel, and the best single rate."""
     import numpy as np

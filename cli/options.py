@@ -1,4 +1,4 @@
-"""Options that the simulating commands share."""
+"""Options that several commands share."""
 
 from pathlib import Path
 from typing import Annotated
