@@ -35,3 +35,15 @@ Plot = Annotated[
     typer.Option(metavar="FILE", help="Draw the run over time, as PNG, SVG or PDF."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+
+def check_plot_path(path: Path | None) -> None:
+    """Call it first, so that a mistake does not cost a whole run."""
+    from linkpilot.api import InvalidError
+
+    if path is None:
+        return
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InvalidError(f"--plot {path.name!r} must end in .png, .svg or .pdf")
+    if not path.parent.is_dir():
+        raise InvalidError(f"--plot: there is no folder {str(path.parent)!r}")

@@ -17,11 +17,7 @@ def clean_up_on_sigterm() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
-def play(run: Run, target: Target, plot: Path | None = None) -> None:
-    if plot:
-        from linkpilot.sim_client.plot import check_plot_path
-
-        check_plot_path(plot)
+def play(run: Run, target: Target) -> None:
     clean_up_on_sigterm()
     steps = run.scenario.steps
     with target.or_private_server(warm=steps is None) as server:

@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from linkpilot.api import InvalidError
 from linkpilot.api.columns import Floats
 from linkpilot.sim_client.loop import ORACLE
 from linkpilot.sim_client.report import Report, goodput_shares
@@ -53,14 +52,6 @@ def _panels(scenario: Scenario) -> list[_Panel]:
         _Panel("outage", "Outage so far\n(%)", _percent_so_far),
         _Panel("regret", f"Total regret\n({unit})", _total),
     ]
-
-
-def check_plot_path(path: Path) -> None:
-    """So that a mistake does not cost a whole run."""
-    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InvalidError(f"--plot {path.name!r} must end in .png, .svg or .pdf")
-    if not path.parent.is_dir():
-        raise InvalidError(f"--plot: there is no folder {str(path.parent)!r}")
 
 
 def plot_run(path: Path, title: str, scenario: Scenario, tally: Tally, report: Report) -> None:

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from linkpilot.cli.options import check_plot_path
+
 if TYPE_CHECKING:
     from linkpilot.sim_client.arena.standings import Standing
 
@@ -60,6 +62,7 @@ def arena(
     from linkpilot.sim_client.arena.standings import standings
     from linkpilot.sim_client.arena.suites import SUITES
 
+    check_plot_path(plot)
     chosen = SUITES[suite]
     if traffic and not chosen.has_traffic:
         raise typer.BadParameter(f"links of the {suite} suite always send", param_hint="--traffic")

@@ -30,11 +30,12 @@ def demo(seed: options.Seed = 0, plot: options.Plot = None, as_json: options.Jso
     from linkpilot.sim_client.scenario import Conditions
     from linkpilot.sim_client.synthetic import synthetic_scenario
 
+    options.check_plot_path(plot)
     scenario = synthetic_scenario(
         _CHANNELS, _LINKS_EACH, _DURATION_S, _SLOT_S, "nr-table2", Conditions(seed=seed)
     )
     run = Run(scenario, Setting())
-    play(run, Target(), plot)
+    play(run, Target())
     groups = link_groups(scenario.links, len(_CHANNELS))
     reports: dict[str, Report] = dict(zip(_CHANNELS, map(run.report, groups), strict=True))
     reports["all"] = run.report()

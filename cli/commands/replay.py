@@ -78,6 +78,7 @@ def replay(
 
     if plot and plot.exists() and plot.samefile(file):
         raise InvalidError("--plot would overwrite the log")
+    options.check_plot_path(plot)
     conditions = Conditions(
         max_outage=max_outage,
         delay_s=delay,
@@ -98,6 +99,6 @@ def replay(
     with log:
         scenario = replay_scenario(log, conditions, preset=preset, slot_s=slot, one_link=one_link)
         run = Run(scenario, Setting(policies=policies or ()))
-        play(run, target, plot)
+        play(run, target)
     title = "".join(filter(str.isprintable, file.name))
     show(run, title, as_json, plot, log=log.facts)

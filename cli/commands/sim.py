@@ -88,6 +88,7 @@ def sim(
 
     if forever and (plot or duration is not None):
         raise InvalidError("--forever has no end, so it takes neither --duration nor --plot")
+    options.check_plot_path(plot)
     if duration is None and not forever:
         duration = _USUAL_DURATION_S
     conditions = Conditions(
@@ -109,7 +110,7 @@ def sim(
     )
     run = Run(synthetic_scenario([channel], links, duration, slot, preset, conditions), setting)
     with nullcontext() if metrics is None else _serving(run.metrics.registry, metrics):
-        play(run, target, plot)
+        play(run, target)
     show(run, f"{links} link{'s' * (links > 1)} on the {channel} channel", as_json, plot)
 
 

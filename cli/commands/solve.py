@@ -81,10 +81,7 @@ def solve(
     )
     _require(objective != "mean-cvar", "mean-cvar is never best served by a mixture")
     _require(bool(rates or preset) or snr_db is not None, _USAGE)
-    if plot:
-        from linkpilot.sim_client.plot import check_plot_path
-
-        check_plot_path(plot)
+    options.check_plot_path(plot)
     asked = Profile(
         name="solve",
         preset=preset or (None if rates else "nr-table2"),

@@ -1,4 +1,4 @@
-"""`sim`, `replay`, `load` and `demo`, run as a user runs them."""
+"""`sim`, `replay`, `load`, `demo` and `arena`, run as a user runs them."""
 
 import json
 import signal
@@ -72,6 +72,8 @@ def test_load_prints_percentiles_and_leaves_nothing_on_the_server(server, client
         (["replay", "no-such-log.csv"], "no-such-log.csv"),
         (["sim", "--max-outage", 10], "--max-outage"),
         (["sim", "--plot", "run.txt"], ".png"),
+        (["arena", "--plot", "run.txt"], ".png"),
+        (["arena", "--plot", "no-such-folder/run.png"], "there is no folder"),
         (["load", "--duration", "inf"], "--duration"),
     ],
 )
