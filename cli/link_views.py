@@ -1,4 +1,4 @@
-"""How links and profiles read in a table. `top` and the admin commands share these."""
+"""How a link reads in a table, for `top` and `links`."""
 
 from rich.text import Text
 

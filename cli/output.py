@@ -29,6 +29,13 @@ def _from_numpy(value: object) -> object:
     raise NotImplementedError(f"{type(value).__name__} has no JSON form")
 
 
+def stdout_console() -> Console:
+    console = Console()
+    if not console.is_terminal:
+        console.width = _UNLIMITED_WIDTH  # a pipe has no edge to cut numbers off at
+    return console
+
+
 def print_table(
     headers: Sequence[str],
     rows: Iterable[Sequence[str | Text]],
@@ -43,9 +50,7 @@ def print_table(
         table.add_column(Text(header), justify="left" if index < text_columns else "right")
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else Text(cell) for cell in row))
-    console = Console()
-    if not console.is_terminal:
-        console.width = _UNLIMITED_WIDTH  # a pipe has no edge to cut numbers off at
+    console = stdout_console()
     if title:
         console.print(Text(title, style="bold"))
     console.print(table)

@@ -10,7 +10,7 @@ from linkpilot.cli.connection import Target, with_target
 from linkpilot.cli.options import Json
 
 if TYPE_CHECKING:
-    from linkpilot.api import ArmDetail, Client, LinkSummary
+    from linkpilot.api import ArmDetail, LinkSummary
 
 _MOST_ARMS_SHOWN = 32
 
@@ -52,11 +52,12 @@ def list_links(
     from linkpilot.api.limits import MAX_PAGE
     from linkpilot.cli.link_views import LINK_HEADERS, LINK_TEXT_COLUMNS, link_row
     from linkpilot.cli.output import print_json, print_table
+    from linkpilot.cli.paging import all_links
 
     if worst:
         limit = min(limit, MAX_PAGE - 1)  # one page, whose last link tells that there are more
     with target.connect() as pilot:
-        links = list(islice(_all_links(pilot, profile, cell, worst), limit + 1))
+        links = list(islice(all_links(pilot, profile, cell=cell, worst_first=worst), limit + 1))
         profiles = {each.name: each for each in pilot.list_profiles()}
     more, links = len(links) > limit, links[:limit]
     if as_json:
@@ -70,21 +71,6 @@ def list_links(
             notes=[f"There are more than these {limit:,}; see --limit."] * more,
             text_columns=LINK_TEXT_COLUMNS,
         )
-
-
-def _all_links(
-    pilot: "Client", profile: str | None, cell: str | None, worst: bool
-) -> Iterator["LinkSummary"]:
-    from linkpilot.api.limits import MAX_PAGE
-
-    token = ""
-    while True:
-        page = pilot.list_links(
-            profile, cell=cell, page_size=MAX_PAGE, page_token=token, worst_first=worst
-        )
-        yield from page.links
-        if not (token := page.next_page_token):
-            return
 
 
 def explain(

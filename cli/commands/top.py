@@ -24,23 +24,21 @@ def top(
     import time
     from contextlib import suppress
 
-    from rich.console import Console
     from rich.live import Live
 
     from linkpilot.api import InvalidError
+    from linkpilot.cli.output import stdout_console
     from linkpilot.cli.top_view import TopView
 
     if not 0.1 <= interval <= 3600:
         raise InvalidError(f"--interval must lie between 0.1 and 3600 seconds, not {interval:g}")
-    console = Console()
+    console = stdout_console()
     with target.connect(admin_deadline_s=2.0) as pilot:
         view = TopView(pilot, target.address, profile, cell)
         view.refresh()
         if once or not console.is_terminal:
             time.sleep(interval)  # rates need two samples
             view.refresh()
-            if not console.is_terminal:
-                console.width = 10_000
             console.print(view.render(console.height))
             return
         with suppress(KeyboardInterrupt), Live(screen=True, auto_refresh=False) as live:

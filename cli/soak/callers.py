@@ -7,7 +7,7 @@ import numpy as np
 
 from linkpilot.api import Client, Outcomes, Profile
 from linkpilot.api.errors import NotFoundError
-from linkpilot.api.limits import MAX_PAGE
+from linkpilot.cli.paging import all_links
 
 # A controller alternates between them, so that a cell's tables must agree with each other too.
 PROFILES = (
@@ -64,12 +64,7 @@ class Controller:
 
 
 def acks_by_link(client: Client) -> dict[tuple[str, int], int]:
-    page = client.list_links(page_size=MAX_PAGE)
-    links = list(page.links)
-    while page.next_page_token:
-        page = client.list_links(page_size=MAX_PAGE, page_token=page.next_page_token)
-        links += page.links
-    return {(each.profile, each.link): each.acks for each in links}
+    return {(each.profile, each.link): each.acks for each in all_links(client)}
 
 
 class Administrator:
