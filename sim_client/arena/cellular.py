@@ -1,6 +1,5 @@
 """The cellular arena: every contestant in every case, as one table of results."""
 
-import secrets
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -19,9 +18,10 @@ from linkpilot.api.errors import suggestion
 from linkpilot.sim_client.arena.cases import TRAFFIC, Case, build_case
 from linkpilot.sim_client.arena.entrant import play_pilot
 from linkpilot.sim_client.arena.peers import Referee, peer_results
-from linkpilot.sim_client.arena.standings import CASE, FIGURES, GROUP
+from linkpilot.sim_client.arena.standings import results_table
 from linkpilot.sim_client.arena.traces import FITTED_ON, TraceChannel, read_folder
 from linkpilot.sim_client.channels.snr import SNR_CHANNELS, Effect, sample
+from linkpilot.sim_client.guest import unique_name
 from linkpilot.sim_client.radio import SHALLOW_DB, STEEP_DB, Radio
 
 PRESET = "nr-table2"
@@ -72,13 +72,18 @@ def measured_channels(folder: Path) -> tuple[list[Channel], dict[str, str]]:
     return [Channel("measured", name, log.snr_db) for name, log in logs.items()], left_out
 
 
-def draw_case(channel: Channel, reports: bool, traffic_name: str, seed: int) -> Case:
-    """Curves are steep and shallow by turns. All cases of a traffic send together."""
-    traffic = TRAFFIC[traffic_name]
-    identity = zlib.crc32(channel.name.encode())
+def draw_radio(channel_name: str, seed: int) -> tuple[Radio, Generator]:
+    """A case's radio, steep and shallow by turns, and the generator for the rest of the case."""
+    identity = zlib.crc32(channel_name.encode())
     rng = np.random.default_rng([seed, identity])
     width_db = (STEEP_DB, SHALLOW_DB)[(seed + identity) % 2]
-    radio = Radio.draw(get_preset(PRESET).thresholds_db, rng, width_db)
+    return Radio.draw(get_preset(PRESET).thresholds_db, rng, width_db), rng
+
+
+def draw_case(channel: Channel, reports: bool, traffic_name: str, seed: int) -> Case:
+    """All cases of a traffic send together."""
+    traffic = TRAFFIC[traffic_name]
+    radio, rng = draw_radio(channel.name, seed)
     snr_db = channel.snr_db(traffic.slots, rng)
     reports_db = radio.reports_db(snr_db, _REPORT_PERIOD_SLOTS * reports, rng)
     sent = traffic.sent_slots(np.random.default_rng(0))
@@ -105,7 +110,7 @@ def run_contest(
             oracle = referee.oracle().goodput
             rows += [(*case, name, *result, oracle) for name, result in results.items()]
             advance(1)
-    return pd.DataFrame(rows, columns=[*GROUP, *CASE, "seed", "contestant", *FIGURES])
+    return results_table(rows)
 
 
 def _batches(contest: Contest[Channel]) -> list[Sequence[int]]:
@@ -115,5 +120,5 @@ def _batches(contest: Contest[Channel]) -> list[Sequence[int]]:
 
 
 def _profile(policy: str, target: float) -> Profile:
-    name = f"arena-{secrets.token_hex(4)}"
+    name = unique_name("arena")
     return Profile(name=name, preset=PRESET, policy=policy, max_outage=target, seed=0)

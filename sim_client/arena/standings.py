@@ -1,5 +1,6 @@
 """From results per case to standings, with confidence intervals over the seeds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,6 +44,11 @@ class Standing:
     @property
     def title(self) -> str:
         return f"{self.suite} channels, {self.traffic}, {100 * self.target:g}% outage"
+
+
+def results_table(rows: Sequence[tuple[object, ...]]) -> pd.DataFrame:
+    """One row per run and contestant: GROUP, CASE, the seed, the contestant and FIGURES."""
+    return pd.DataFrame(rows, columns=[*GROUP, *CASE, "seed", "contestant", *FIGURES])
 
 
 def standings(

@@ -1,16 +1,13 @@
 """Every contestant on every channel of beams, as one table of results."""
 
-import secrets
-import zlib
 from collections.abc import Callable
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from linkpilot.api import Pilot, Profile, get_preset
+from linkpilot.api import Pilot, Profile
 from linkpilot.sim_client.arena.beams.cases import BeamCase, build_beam_cases
 from linkpilot.sim_client.arena.beams.channels import (
     BEAM_CHANNELS,
@@ -23,10 +20,10 @@ from linkpilot.sim_client.arena.beams.channels import (
 from linkpilot.sim_client.arena.beams.entrant import play_pilot
 from linkpilot.sim_client.arena.beams.peers import peer_results
 from linkpilot.sim_client.arena.cases import TRAFFIC
-from linkpilot.sim_client.arena.cellular import PRESET, Contest
-from linkpilot.sim_client.arena.standings import CASE, FIGURES, GROUP
+from linkpilot.sim_client.arena.cellular import PRESET, Contest, draw_radio
+from linkpilot.sim_client.arena.standings import results_table
 from linkpilot.sim_client.arena.traces import read_folder
-from linkpilot.sim_client.radio import SHALLOW_DB, STEEP_DB, Radio
+from linkpilot.sim_client.guest import unique_name
 
 
 class Channel(NamedTuple):
@@ -51,11 +48,7 @@ def measured_channels(folder: Path) -> tuple[list[Channel], dict[str, str]]:
 
 
 def draw_cases(channel: Channel, traffic: str, seed: int) -> dict[str, BeamCase]:
-    """Curves are steep and shallow by turns."""
-    identity = zlib.crc32(channel.name.encode())
-    rng = np.random.default_rng([seed, identity])
-    width_db = (STEEP_DB, SHALLOW_DB)[(seed + identity) % 2]
-    radio = Radio.draw(get_preset(PRESET).thresholds_db, rng, width_db)
+    radio, rng = draw_radio(channel.name, seed)
     snr_db = channel.beams.snr_db(TRAFFIC[traffic].slots, rng)
     return build_beam_cases(snr_db, radio, TRAFFIC[traffic], rng)
 
@@ -81,12 +74,12 @@ def run_contest(
             key = (suite, traffic, target, channel.name, bool(len(case.course.reports_db)), seed)
             rows += [(*key, who, *result, oracle) for who, result in results.items()]
         advance(contest.case_count / len(runs))
-    return pd.DataFrame(rows, columns=[*GROUP, *CASE, "seed", "contestant", *FIGURES])
+    return results_table(rows)
 
 
 def _profile(beams: Beams, policy: str, target: float) -> Profile:
     return Profile(
-        name=f"arena-{secrets.token_hex(4)}",
+        name=unique_name("arena"),
         preset=PRESET,
         beams=beams.count,
         neighbours=neighbours(beams),

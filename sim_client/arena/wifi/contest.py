@@ -1,6 +1,5 @@
 """Every contestant on every Wi-Fi channel, as one table of results."""
 
-import secrets
 import zlib
 from collections.abc import Callable, Iterable
 from itertools import product
@@ -14,7 +13,7 @@ from numpy.random import Generator
 from linkpilot.api import Kind, Outcomes, Pilot, Preset, Profile, get_preset
 from linkpilot.sim_client.arena.cellular import Contest
 from linkpilot.sim_client.arena.peers import Result
-from linkpilot.sim_client.arena.standings import CASE, FIGURES, GROUP
+from linkpilot.sim_client.arena.standings import results_table
 from linkpilot.sim_client.arena.traces import FITTED_ON, read_folder
 from linkpilot.sim_client.arena.wifi.channels import WIFI_CHANNELS, LoggedWifi, WifiChannel
 from linkpilot.sim_client.arena.wifi.medium import (
@@ -28,6 +27,7 @@ from linkpilot.sim_client.arena.wifi.medium import (
     send,
 )
 from linkpilot.sim_client.arena.wifi.rules import play_minstrel, play_thompson
+from linkpilot.sim_client.guest import unique_name
 from linkpilot.sim_client.minstrel import new_minstrel
 
 BETTER_RULE = "better of the two rules"
@@ -69,7 +69,7 @@ def run_contest(
             case = (channel.suite, "saturated", target, channel.name, False, seed)
             rows += [(*case, who, *result, oracle) for who, result in (ours | peers).items()]
         advance(contest.case_count / len(runs))
-    return pd.DataFrame(rows, columns=[*GROUP, *CASE, "seed", "contestant", *FIGURES])
+    return results_table(rows)
 
 
 def score(medium: Medium, attempts: Attempts) -> Result:
@@ -114,7 +114,7 @@ def peer_results(medium: Medium, preset: Preset, rng: Generator) -> dict[str, Re
 def play_pilot(
     pilot: Pilot, medium: Medium, preset: Preset, policy: str, max_outage: float
 ) -> Attempts:
-    name = f"arena-{secrets.token_hex(4)}"
+    name = unique_name("arena")
     arms = vars(preset) | {"rates": lossless_mbps(medium).tolist()}
     pilot.put_profile(Profile(name=name, **arms, policy=policy, max_outage=max_outage, seed=0))
     attempts, turn, outcomes, link = new_attempts(medium), 0, None, np.zeros(1, np.uint64)
