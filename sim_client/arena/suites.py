@@ -12,6 +12,7 @@ from linkpilot.sim_client.arena import cellular, peers
 from linkpilot.sim_client.arena.beams import contest as beams
 from linkpilot.sim_client.arena.beams.peers import BETTER_PEER, RECOVERY
 from linkpilot.sim_client.arena.wifi import contest as wifi
+from linkpilot.sim_client.arena.wifi.peers import BETTER_RULE, TUNED_SAMPLER
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,8 +48,8 @@ SUITES = {
         measured_channels=wifi.measured_channels,
         run=wifi.run_contest,
         targets=(0.1,),
-        baseline=wifi.BETTER_RULE,
-        rival=wifi.TUNED_SAMPLER,
+        baseline=BETTER_RULE,
+        rival=TUNED_SAMPLER,
         has_traffic=False,
     ),
 }

@@ -7,7 +7,9 @@ from linkpilot.sim_client.arena.cellular import Contest
 from linkpilot.sim_client.arena.wifi import contest
 from linkpilot.sim_client.arena.wifi.channels import WIFI_CHANNELS
 from linkpilot.sim_client.arena.wifi.medium import build_medium, lossless_mbps, new_attempts, send
+from linkpilot.sim_client.arena.wifi.peers import BETTER_RULE
 from linkpilot.sim_client.arena.wifi.rules import play_minstrel, play_thompson
+from linkpilot.sim_client.arena.wifi.scoring import oracle_mbps, score
 from linkpilot.sim_client.minstrel import new_minstrel
 
 RATES = np.array([6.0, 12, 24, 36, 48, 54])
@@ -44,7 +46,7 @@ def test_a_collision_loses_a_whole_aggregate():
 @pytest.mark.parametrize("play", [minstrel, thompson])
 def test_a_rule_finds_the_best_of_unordered_rates(play):
     medium = medium_of([UNORDERED] * 10_000)
-    assert 0.92 < contest.score(medium, play(medium)).goodput / contest.oracle_mbps(medium) < 1
+    assert 0.92 < score(medium, play(medium)).goodput / oracle_mbps(medium) < 1
 
 
 @pytest.mark.parametrize("play", [minstrel, thompson])
@@ -70,7 +72,7 @@ def test_the_tracker_beats_both_rules_while_walking():
     channel = contest.Channel("synthetic", "walking", WIFI_CHANNELS["g-walking"])
     results = contest.run_contest(Engine(), Contest(channels=[channel], targets=[0.1], seeds=[0]))
     goodput = results.set_index("contestant").goodput
-    assert goodput[contest.BETTER_RULE] < goodput["tracker"] < results.oracle[0]
+    assert goodput[BETTER_RULE] < goodput["tracker"] < results.oracle[0]
 
 
 def test_a_log_of_packets_is_mapped_onto_the_presets_rates(tmp_path):
