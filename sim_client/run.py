@@ -13,14 +13,9 @@ from linkpilot.sim_client.controller import Controller
 from linkpilot.sim_client.guest import check_cell_is_free, own_profiles, profile_for, unique_name
 from linkpilot.sim_client.loop import RealTime, play
 from linkpilot.sim_client.metrics import SimMetrics
+from linkpilot.sim_client.notes import duration_text
 from linkpilot.sim_client.report import Report, summarise
-from linkpilot.sim_client.scenario import (
-    POLICIES,
-    Scenario,
-    check_between,
-    duration_text,
-    whole_slots,
-)
+from linkpilot.sim_client.scenario import POLICIES, Scenario, check_between, whole_slots
 from linkpilot.sim_client.tally import Tally
 
 

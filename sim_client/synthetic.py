@@ -26,6 +26,7 @@ from linkpilot.sim_client.channels.snr import (
 from linkpilot.sim_client.episodes.base import Episode, Frame
 from linkpilot.sim_client.episodes.latency import LatencyEpisode
 from linkpilot.sim_client.episodes.rates import SnrEpisode
+from linkpilot.sim_client.notes import feedback_text
 from linkpilot.sim_client.radio import Radio
 from linkpilot.sim_client.scenario import (
     CVAR_LEVEL,
@@ -33,7 +34,6 @@ from linkpilot.sim_client.scenario import (
     Scenario,
     cells_that_fit,
     check_between,
-    feedback_text,
     rate_unit,
     whole_slots,
 )

@@ -96,7 +96,9 @@ def solve(
         chances = solving.success_chances(thresholds_db, snr_db, spread_db, k_factor)
     found = solving.solve(profile, chances)
     if plot:
-        solving.plot_solution(found, plot)
+        from linkpilot.sim_client.solution_plot import plot_solution
+
+        plot_solution(found, plot)
     (print_json if as_json else _print_solution)(found)
 
 

@@ -18,13 +18,8 @@ from linkpilot.sim_client.episodes.rates import UNHEARD_DB, SnrEpisode, TableEpi
 from linkpilot.sim_client.logs.columns import unit_in
 from linkpilot.sim_client.logs.log import PACKETS_PER_WINDOW, Log
 from linkpilot.sim_client.logs.traces import WIDE_WINDOWS, PacketTrace, cqi_to_snr_db
-from linkpilot.sim_client.scenario import (
-    CVAR_LEVEL,
-    Conditions,
-    duration_text,
-    feedback_text,
-    rate_unit,
-)
+from linkpilot.sim_client.notes import duration_text, feedback_text
+from linkpilot.sim_client.scenario import CVAR_LEVEL, Conditions, rate_unit
 from linkpilot.sim_client.synthetic import drawn_radio
 
 _RATE_TOLERANCE = 0.01  # drivers round: 7.2 Mbit/s is 7.222

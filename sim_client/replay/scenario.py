@@ -8,14 +8,10 @@ import numpy as np
 from linkpilot.api import InvalidError
 from linkpilot.api.limits import check_limit
 from linkpilot.sim_client.logs.log import Log, LogFacts
+from linkpilot.sim_client.notes import duration_text
 from linkpilot.sim_client.replay.models import latency_model, packet_model, snr_model
 from linkpilot.sim_client.replay.segments import Segments
-from linkpilot.sim_client.scenario import (
-    Conditions,
-    Scenario,
-    check_between,
-    duration_text,
-)
+from linkpilot.sim_client.scenario import Conditions, Scenario, check_between
 
 _USUAL_SLOT_S, _LONGEST_SLOT_S = 0.01, 60.0
 # Minstrel probes every 20 ms, which would be most of its frames on a link that is less busy.

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from linkpilot.sim_client.episodes.base import Frame
-from linkpilot.sim_client.scenario import cells_that_fit, duration_text
+from linkpilot.sim_client.notes import duration_text
+from linkpilot.sim_client.scenario import cells_that_fit
 
 _WARM_UP_SLOTS = 1_000
 _SHORTEST_SLOTS, _LONGEST_SLOTS = 2_000, 4_000
