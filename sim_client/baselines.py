@@ -40,8 +40,8 @@ class Olla:
 
     def step(self, feedback: Feedback | None, time_s: float) -> Ints:
         if feedback is not None:
-            rungs = feedback.arms % self._rate_count
-            _observe_all(self._state, self._ladder, rungs, feedback.results, feedback.heard)
+            rates = feedback.arms % self._rate_count
+            _observe_all(self._state, self._ladder, rates, feedback.results, feedback.heard)
             if feedback.reports_db is not None:
                 _measure_all(self._state, self._beam, feedback.reports_db)
         return _choose_all(self._state, self._ladder, self._beam * self._rate_count)
@@ -142,10 +142,10 @@ class LowestSmoothed:
     def step(self, feedback: Feedback | None, time_s: float) -> Ints:
         links, paths = self._shape
         if feedback is not None:
-            cells = (np.flatnonzero(feedback.heard), feedback.arms[feedback.heard])
-            latency, before = feedback.results[feedback.heard], self._smoothed[cells]
+            used = (np.flatnonzero(feedback.heard), feedback.arms[feedback.heard])
+            latency, before = feedback.results[feedback.heard], self._smoothed[used]
             smoothed = before + self._GAIN * (latency - before)
-            self._smoothed[cells] = np.where(np.isnan(before), latency, smoothed)
+            self._smoothed[used] = np.where(np.isnan(before), latency, smoothed)
         probes, since_probe = divmod(self._sent, self._PROBE_EVERY)
         self._sent += 1
         if since_probe == 0:

@@ -72,7 +72,7 @@ class Scenario:
         return POLICIES if self.arms.preset or self.arms.thresholds_db else POLICIES[1:]
 
 
-def cells_that_fit(values_per_slot: int) -> int:
+def link_slots_that_fit(values_per_slot: int) -> int:
     """The slots × links of an episode whose channel has this many beams, rates or paths."""
     return _EPISODE_VALUES // (values_per_slot + _OWN_VALUES)
 

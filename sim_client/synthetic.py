@@ -32,8 +32,8 @@ from linkpilot.sim_client.scenario import (
     CVAR_LEVEL,
     Conditions,
     Scenario,
-    cells_that_fit,
     check_between,
+    link_slots_that_fit,
     rate_unit,
     whole_slots,
 )
@@ -132,7 +132,7 @@ def drawn_radio(arms: Profile, rng: Generator) -> Radio:
 
 
 def _frames(slots: int | None, links: int, beams: int) -> Iterator[Frame]:
-    fitting = cells_that_fit(beams) // links // BLOCK_SLOTS * BLOCK_SLOTS
+    fitting = link_slots_that_fit(beams) // links // BLOCK_SLOTS * BLOCK_SLOTS
     shortest, longest = _EPISODE_SLOTS
     length = min(max(fitting, shortest), longest)
     for start in itertools.count(0, length):

@@ -92,8 +92,8 @@ class Bridge:
             return
         self._watch.answered()
         columns = decisions.arm.tolist(), decisions.fallback.tolist(), decisions.exploring.tolist()
-        for number, *decision in zip(batch.links, *columns, strict=True):
-            self._apply(self._links[number], *decision)
+        for link_id, *decision in zip(batch.links, *columns, strict=True):
+            self._apply(self._links[link_id], *decision)
 
     def release(self) -> None:
         """Leave the access point as it was found."""
@@ -166,10 +166,10 @@ class Bridge:
         link = self._link(status.phy, status.mac)
         if not (link and self._table and status.stages and status.frames):
             return
-        number, rates = wire.link_id(status.mac), self._table.rates
+        link_id, rates = wire.link_id(status.mac), self._table.rates
         tries = [self._table.arms.get(rate) for rate, count in status.stages for _ in range(count)]
         if link.advised is not None and tries[0] is not None and not status.is_probe:
-            self.account.compare(rates[link.advised].mbit_s, rates[tries[0]].mbit_s)
+            self.account.compare(rates[link.advised].mbps, rates[tries[0]].mbps)
         # Wi-Fi does not combine tries, so each says as much of its rate as a first one.
         kind = Kind.AGGREGATE if status.frames > 1 else Kind.FIRST
         for turn, arm in enumerate(tries, start=1):
@@ -180,9 +180,9 @@ class Bridge:
             self.account.acks += acks
             self.account.nacks += status.frames - acks
             self._batch.outcomes.append(
-                (number, arm, acks, status.frames - acks, kind, status.time_s)
+                (link_id, arm, acks, status.frames - acks, kind, status.time_s)
             )
-        self._batch.links[number] = None
+        self._batch.links[link_id] = None
         self._batch.time_s = status.time_s
 
     def _register(self, batch: Batch) -> None:
@@ -192,10 +192,10 @@ class Bridge:
             self._has_profile = True
             for link in self._links.values():
                 link.is_registered = False
-        for number in batch.links:
-            if not (link := self._links[number]).is_registered:
+        for link_id in batch.links:
+            if not (link := self._links[link_id]).is_registered:
                 arms = sorted(link.allowed)
-                self._pilot.set_allowed_arms(settings.profile, number, arms, cell=settings.cell)
+                self._pilot.set_allowed_arms(settings.profile, link_id, arms, cell=settings.cell)
                 link.is_registered = True
 
     def _apply(self, link: _Link, arm: int, fallback: int, exploring: bool) -> None:

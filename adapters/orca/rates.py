@@ -23,7 +23,7 @@ _THRESHOLDS_DB = {"ht": _MCS_DB, "vht": _MCS_DB, "cck": 2 * _LEGACY_DB[:4], "ofd
 
 class Rate(NamedTuple):
     number: int  # ORCA's
-    mbit_s: float
+    mbps: float
     threshold_db: float
     label: str
     family: tuple[str, int, int]  # rates that may fail together
@@ -47,7 +47,7 @@ class RateTable:
         chain = [arm]
         has_step = self.rates[arm].number % RATES_PER_GROUP >= _RETRY_STEP
         for each in (arm - _RETRY_STEP * has_step, fallback):
-            if each in allowed and self.rates[each].mbit_s < self.rates[chain[-1]].mbit_s:
+            if each in allowed and self.rates[each].mbps < self.rates[chain[-1]].mbps:
                 chain.append(each)
         return list(dict.fromkeys([*chain, safest]))
 
@@ -55,7 +55,7 @@ class RateTable:
         families = list(dict.fromkeys(rate.family for rate in self.rates))
         return Profile(
             name=name,
-            rates=[rate.mbit_s for rate in self.rates],
+            rates=[rate.mbps for rate in self.rates],
             labels=[rate.label for rate in self.rates],
             thresholds_db=[rate.threshold_db for rate in self.rates],
             groups=[families.index(rate.family) for rate in self.rates],

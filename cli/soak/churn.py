@@ -16,7 +16,7 @@ _NEW_LINKS_PER_STEP = 400
 _STEP_S = 30.0  # on the cell's clock, so that a link expires 20 steps after its last
 _SAMPLES = 20
 _MOST_GROWTH = 0.1
-FEWEST_DECISIONS = 1_000_000  # the first quarter of these reaches the steady state
+_FEWEST_DECISIONS = 1_000_000  # the first quarter of these reaches the steady state
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Churn:
 
 def churn(folder: Path, decisions: int, ends_s: float, advance: Callable[[float], None]) -> Churn:
     """Stops early once the monotonic clock reaches `ends_s`, if it has done enough to judge."""
-    steps_per_sample = -(-min(decisions, 10 * FEWEST_DECISIONS) // (_SAMPLES * _ACTIVE_LINKS))
+    steps_per_sample = -(-min(decisions, 10 * _FEWEST_DECISIONS) // (_SAMPLES * _ACTIVE_LINKS))
     memory_mb: list[float] = []
     step = 0
     with (
@@ -45,7 +45,7 @@ def churn(folder: Path, decisions: int, ends_s: float, advance: Callable[[float]
         Client(server.address, deadline_s=60) as client,
     ):
         while (done := step * _ACTIVE_LINKS) < decisions:
-            if done >= FEWEST_DECISIONS and time.monotonic() > ends_s:
+            if done >= _FEWEST_DECISIONS and time.monotonic() > ends_s:
                 break
             for _ in range(steps_per_sample):
                 links = step * _NEW_LINKS_PER_STEP + np.arange(_ACTIVE_LINKS)

@@ -14,7 +14,7 @@ from linkpilot.sim_client.logs.columns import Hints
 from linkpilot.sim_client.logs.log import read_log
 
 WIDE_WINDOWS = 10
-_CELLS_PER_WINDOW = 8
+_BINS_PER_WINDOW = 8
 
 
 def cqi_to_snr_db(cqi: ArrayLike, edges_db: ArrayLike) -> Floats:
@@ -70,16 +70,16 @@ class PacketTrace:
         Packets count by a bell curve of deviation `window_s`. A rate that was not tried near a
         moment leans on a window ten times as wide, which counts for half a packet.
         """
-        cell_s = window_s / _CELLS_PER_WINDOW
-        cells = np.rint((self.time_s - self.time_s[0]) / cell_s).astype(np.int64)
-        grid_s = self.time_s[0] + cell_s * np.arange(cells[-1] + 1)
+        bin_s = window_s / _BINS_PER_WINDOW
+        bins = np.rint((self.time_s - self.time_s[0]) / bin_s).astype(np.int64)
+        grid_s = self.time_s[0] + bin_s * np.arange(bins[-1] + 1)
         columns = []
         for rate in self.rates:
             own = self.rate == rate
-            tried = np.bincount(cells, own)
-            acked = np.bincount(cells, own * self.acked)
+            tried = np.bincount(bins, own)
+            acked = np.bincount(bins, own * self.acked)
             estimate = acked.sum() / tried.sum()
-            for deviation in (WIDE_WINDOWS * _CELLS_PER_WINDOW, _CELLS_PER_WINDOW):
+            for deviation in (WIDE_WINDOWS * _BINS_PER_WINDOW, _BINS_PER_WINDOW):
                 estimate = (_near(acked, deviation) + estimate / 2) / (
                     _near(tried, deviation) + 0.5
                 )

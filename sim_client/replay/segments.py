@@ -8,7 +8,7 @@ import numpy as np
 
 from linkpilot.sim_client.episodes.base import Frame
 from linkpilot.sim_client.notes import duration_text
-from linkpilot.sim_client.scenario import cells_that_fit
+from linkpilot.sim_client.scenario import link_slots_that_fit
 
 _WARM_UP_SLOTS = 1_000
 _SHORTEST_SLOTS, _LONGEST_SLOTS = 2_000, 4_000
@@ -28,9 +28,11 @@ class Segments:
 
     @classmethod
     def plan(cls, slots: int, values_per_slot: int, one_link: bool = False) -> "Segments":
-        most_links = cells_that_fit(values_per_slot) // (_LONGEST_SLOTS + _WARM_UP_SLOTS)
+        most_links = link_slots_that_fit(values_per_slot) // (_LONGEST_SLOTS + _WARM_UP_SLOTS)
         if one_link or slots <= _UNCUT_SLOTS or most_links < 2:
-            rounds = math.ceil(slots / min(cells_that_fit(values_per_slot), _LONGEST_WHOLE_SLOTS))
+            rounds = math.ceil(
+                slots / min(link_slots_that_fit(values_per_slot), _LONGEST_WHOLE_SLOTS)
+            )
             return cls(slots, 1, rounds, math.ceil(slots / rounds), 0)
         rest = slots - _WARM_UP_SLOTS
         rounds = math.ceil(rest / (most_links * _LONGEST_SLOTS))

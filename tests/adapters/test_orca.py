@@ -39,8 +39,8 @@ def test_the_profile_has_every_announced_rate(engine):
     assert (profile.arm_count, profile.policy) == (384, "tracker")
     slow, fast = (table.rates[table.arms[number]] for number in (0x120, 0x279))
     assert (slow.label, fast.label) == ("120 vht20 1ss MCS 0", "279 vht80 2ss MCS 9 sgi")
-    assert slow.mbit_s == pytest.approx(6.5, rel=0.01)
-    assert 400 < fast.mbit_s < 866
+    assert slow.mbps == pytest.approx(6.5, rel=0.01)
+    assert 400 < fast.mbps < 866
 
 
 def test_only_the_last_try_earns_the_acks(engine):

@@ -13,6 +13,8 @@ from linkpilot.sim_client.olla import Ladder, Records, olla_choose, olla_measure
 
 _DRAWS = 65_536
 _LEAST_COUNT = 1e-4
+_STILL_DOWN_DB = 6  # this far below the beam that failed, a link has not recovered
+_LARGE_CHANGE_DB = 5
 
 
 class Sweeping(NamedTuple):
@@ -21,7 +23,7 @@ class Sweeping(NamedTuple):
     smoothing: float  # weight of the earlier measurements of the serving beam
     local_period_s: float = math.inf  # between sweeps of the serving beam and its neighbours
     failures: float = math.inf  # losses in a row that give a beam up, and start a sweep
-    recovery_period_s: float = math.inf  # between sweeps while 6 dB down since such a failure
+    recovery_period_s: float = math.inf  # between sweeps until it recovers from such a failure
 
 
 class Sampling(NamedTuple):
@@ -85,7 +87,7 @@ def play_sweeps(
         if script.decides[turn]:
             rate = olla_choose(olla, 0, ladder)
             period_s = rule.period_s
-            if table_db[serving] < lost_db - 6:
+            if table_db[serving] < lost_db - _STILL_DOWN_DB:
                 period_s = min(period_s, rule.recovery_period_s)
             if next_beam == end_beam and (failed or time_s >= swept_s + period_s):
                 next_beam, end_beam, swept_s, local_s, failed = 0, beams, time_s, time_s, False
@@ -102,7 +104,7 @@ def play_sweeps(
 def _note(table_db: Floats, beam: int, measured_db: float, serving: int, rule: Sweeping) -> None:
     """Small changes on the serving beam are smoothed, and large ones are taken at once."""
     change_db = table_db[beam] - measured_db
-    is_smoothed = beam == serving and abs(change_db) < 5
+    is_smoothed = beam == serving and abs(change_db) < _LARGE_CHANGE_DB
     table_db[beam] = measured_db + (rule.smoothing * change_db if is_smoothed else 0.0)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from linkpilot.sim_client.replay.segments import Segments
-from linkpilot.sim_client.scenario import cells_that_fit
+from linkpilot.sim_client.scenario import link_slots_that_fit
 
 
 @pytest.mark.parametrize("one_link", [False, True])
@@ -14,7 +14,7 @@ def test_every_slot_is_scored_once_in_bounded_memory(slots, values_per_slot, one
     scored = np.concatenate([each.position.T[each.counted.T] for each in frames])
     np.testing.assert_array_equal(scored, np.arange(slots))
     assert sum(len(each.position) for each in frames) == segments.steps
-    assert frames[0].position.size <= cells_that_fit(values_per_slot)
+    assert frames[0].position.size <= link_slots_that_fit(values_per_slot)
     assert [each.continues for each in frames[1:]] == [segments.links == 1] * (len(frames) - 1)
 
 
