@@ -9,7 +9,6 @@ from scipy.ndimage import gaussian_filter1d
 
 from linkpilot.api import InvalidError, get_preset
 from linkpilot.api.columns import Floats
-from linkpilot.sim_client.channels.snr import SLOT_S
 from linkpilot.sim_client.logs.columns import Hints
 from linkpilot.sim_client.logs.log import read_log
 
@@ -34,11 +33,6 @@ class SnrTrace:
     @property
     def period_s(self) -> float:
         return float(np.median(np.diff(self.time_s)))
-
-    def on_slots(self, slot_s: float = SLOT_S) -> Floats:
-        """snr_db[slot], in straight lines between the rows."""
-        slots_s: Floats = np.arange(0, self.time_s[-1], slot_s)
-        return np.interp(slots_s, self.time_s, self.snr_db)
 
 
 def read_snr_trace(path: Path) -> SnrTrace:

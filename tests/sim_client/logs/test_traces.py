@@ -10,9 +10,10 @@ def test_each_cqi_becomes_an_snr_that_would_be_reported_as_that_cqi():
     assert np.searchsorted(edges_db, snr_db).tolist() == list(range(16))
 
 
-def test_snr_runs_straight_between_rows(tmp_path):
+def test_a_trace_starts_at_time_zero(tmp_path):
     (tmp_path / "log.csv").write_text("time_s,snr_db\n10,0\n11,4\n13,0\n")
-    assert read_snr_trace(tmp_path / "log.csv").on_slots(0.5).tolist() == [0, 2, 4, 3, 2, 1]
+    trace = read_snr_trace(tmp_path / "log.csv")
+    assert (trace.time_s.tolist(), trace.snr_db.tolist()) == ([0, 1, 3], [0, 4, 0])
 
 
 def test_the_packet_model_follows_each_rates_chance():
