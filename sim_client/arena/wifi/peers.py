@@ -7,11 +7,7 @@ from numpy.random import Generator
 
 from linkpilot.api import Preset
 from linkpilot.sim_client.arena.peers import Result
-from linkpilot.sim_client.arena.wifi.medium import (
-    Attempts,
-    Medium,
-    lossless_mbps,
-)
+from linkpilot.sim_client.arena.wifi.medium import Attempts, Medium, lossless_mbps
 from linkpilot.sim_client.arena.wifi.rules import play_minstrel, play_thompson
 from linkpilot.sim_client.arena.wifi.scoring import score
 from linkpilot.sim_client.minstrel import new_minstrel
