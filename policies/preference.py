@@ -11,6 +11,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -123,7 +124,8 @@ class Distortion:
         arms, shares = np.empty(len(paid), np.int64), np.empty(len(paid))
         if grid_steps is not None:
             require(self._kind != distortions.TABULATED, "a grid needs a named distortion")
-            require(grid_steps in range(1, 2**31), "grid_steps must be a whole number from 1")
+            is_whole = isinstance(grid_steps, Real) and grid_steps % 1 == 0
+            require(is_whole and 0 < grid_steps < 2**31, "grid_steps must be a whole number from 1")
             best_on_grid(*given, int(grid_steps), shares)
             return self.of_rates(paid, chances, shares)
         if self._kind == distortions.TABULATED:

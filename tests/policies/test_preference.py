@@ -1,6 +1,7 @@
 import doctest
 import itertools
 import math
+import time
 
 import numpy as np
 import pytest
@@ -141,3 +142,11 @@ def test_upper_tail_does_not_limit_outage():
 def test_bad_input_names_its_cause(mistake, cause):
     with pytest.raises(ValueError, match=cause):
         mistake()
+
+
+@pytest.mark.parametrize("grid_steps", [0.1, 2.5, np.int64(0), np.nan, "4"])
+def test_a_bad_grid_is_refused_at_once(grid_steps):
+    h, started_s = Distortion("power"), time.process_time()
+    with pytest.raises(ValueError, match="grid_steps"):
+        h.best_mixture([1], [1], grid_steps=grid_steps)
+    assert time.process_time() - started_s < 5
