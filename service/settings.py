@@ -41,8 +41,9 @@ class Settings(Limits):
         if not self.listen:
             raise InvalidError("listen needs at least one address")
         for name in ("write_timeout_s", "checkpoint_every_s"):
-            if not 0 < getattr(self, name) <= 1e6:
-                raise InvalidError(f"{name} must be above 0, not {getattr(self, name)}")
+            value = getattr(self, name)
+            if not 0 < value <= 1e6:
+                raise InvalidError(f"{name} must be above 0 and at most 1e6, not {value}")
 
 
 def load_settings(file: Path | None, overrides: Mapping[str, Any]) -> Settings:
@@ -59,7 +60,16 @@ def _read(file: Path) -> dict[str, Any]:
         raise InvalidError(f"{file} is not TOML in UTF-8: {error}") from None
     if isinstance(values.get("listen"), str):
         values["listen"] = [values["listen"]]
-    # Paths in a file are relative to it, wherever the server is started.
+    _anchor_paths(file, values)
+    tables = values.get("profiles", {})
+    if not (isinstance(tables, dict) and all(isinstance(each, dict) for each in tables.values())):
+        raise InvalidError(f"{file}: declare each profile as a [profiles.NAME] table")
+    values["profiles"] = [_profile(file, name, table) for name, table in tables.items()]
+    return values
+
+
+def _anchor_paths(file: Path, values: dict[str, Any]) -> None:
+    """Paths in a file are relative to it, wherever the server is started."""
     for name in (each.name for each in fields(Settings)):
         value = values.get(name)
         is_path = name.endswith("_file") or name == "state"
@@ -69,11 +79,6 @@ def _read(file: Path) -> dict[str, Any]:
         values["listen"] = [_beside(file, address) for address in values["listen"]]
     if "health" in values:
         values["health"] = _beside(file, values["health"])
-    tables = values.get("profiles", {})
-    if not (isinstance(tables, dict) and all(isinstance(each, dict) for each in tables.values())):
-        raise InvalidError(f"{file}: declare each profile as a [profiles.NAME] table")
-    values["profiles"] = [_profile(file, name, table) for name, table in tables.items()]
-    return values
 
 
 def _beside(file: Path, address: object) -> object:

@@ -49,6 +49,11 @@ def test_a_mistake_in_the_file_names_its_cause(tmp_path, text, cause):
         load_settings(tmp_path / "pilot.toml", {})
 
 
+def test_a_period_that_is_too_long_names_the_limit():
+    with pytest.raises(InvalidError, match=r"checkpoint_every_s .* at most 1e6"):
+        load_settings(None, {"checkpoint_every_s": 1e7})
+
+
 def test_flags_beat_the_environment_which_beats_the_file(tmp_path):
     (tmp_path / "pilot.toml").write_text(FILE.replace("token_file", "# token_file"))
     environment = {"LINKPILOT_MAX_LINKS": "2", "LINKPILOT_MAX_CELLS": "2"}
