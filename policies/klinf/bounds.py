@@ -35,7 +35,8 @@ def quantile_index(weights: Floats, level: float) -> int:
 
 @borrowing
 def mean_plus_cvar(objective: Objective, atoms: Floats, weights: Floats) -> float:
-    z, total = atoms[quantile_index(weights, objective[2])], 0.0
+    _, _, level = objective
+    z, total = atoms[quantile_index(weights, level)], 0.0
     for index, atom in enumerate(atoms):
         total += weights[index] * penalised(objective, z, atom)
     return total
@@ -66,13 +67,14 @@ def least(objective: Objective, ball: Ball, support: Support) -> float:
     """
     atoms, weights, radius, _ = ball
     edge, power = support
-    cvar_weight, tail = objective[1], 1 - objective[2]
+    _, cvar_weight, level = objective
+    tail = 1 - level
     # Only where a moment bound pulls negative losses in can the quantile rise.
-    first = len(atoms) - 1 if atoms[0] < 0 < power else quantile_index(weights, objective[2])
+    first = len(atoms) - 1 if atoms[0] < 0 < power else quantile_index(weights, level)
     best = last = extreme_at(atoms[first], LEAST, objective, ball, support, math.inf)
     if cvar_weight == 0:
         return best
-    lowest = -math.pow(objective[2], -1 / power) if power > 0 else edge
+    lowest = -math.pow(level, -1 / power) if power > 0 else edge
     if power > 0 and atoms[first] < 0:
         best = min(best, _least_between(atoms[first], 0.0, LEAST, objective, ball, support))
     plain = mean_plus_cvar(objective, atoms, weights) if len(atoms) > _MOST_ENUMERATED else best
@@ -99,10 +101,12 @@ def least(objective: Objective, ball: Ball, support: Support) -> float:
 def greatest(objective: Objective, ball: Ball, support: Support) -> float:
     """The upper end of an interval. The ball must meet the class. This is convex in z."""
     ceiling, power = support
-    low, high, level = ball[0][0], ceiling, objective[2]
+    _, cvar_weight, level = objective
+    atoms, _, _, _ = ball
+    low, high = atoms[0], ceiling
     if power > 0:
         low, high = -math.pow(level, -1 / power), math.pow(1 - level, -1 / power)
-    if objective[1] == 0:
+    if cvar_weight == 0:
         return extreme_at(high, GREATEST, objective, ball, support, math.inf)
     return _least_between(low, high, GREATEST, objective, ball, support)
 
