@@ -8,38 +8,39 @@ The paper's guarantee is for `published_param_ucb_m`, which a horizon selects. d
 gives each departure from it.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from linkpilot.policies.always_on.ladders import (
-    find_leader,
-    write_hopes,
-    write_modest_estimates,
-)
+from linkpilot.policies.always_on.ladders import find_leader, write_hopes, write_modest_estimates
 from linkpilot.policies.always_on.memory import (
     age,
-    book_regret,
-    is_due_to_count_regret,
     is_overdue_to_age,
     learn,
-    long_run,
     restart,
     signals_change,
 )
 from linkpilot.policies.always_on.outage import aim, allowed_outage, charge, judge_target
 from linkpilot.policies.always_on.plan import answer, next_arm, prepare, set_part
 from linkpilot.policies.always_on.policy import AlwaysOn
+from linkpilot.policies.always_on.regret import book_regret, is_due_to_count_regret, write_totals
 from linkpilot.policies.always_on.state import Barred, Record, State
 from linkpilot.policies.distortions import GOODPUT, KINDS, POWER, best_mixture, shortfall
 from linkpilot.policies.interface import Blocked, Floats, Ints, Policy, Problem, Records
 from linkpilot.policies.jit import borrowing
-from linkpilot.policies.mixtures import (
-    best_under_outage,
-    falling_rate_order,
-)
+from linkpilot.policies.mixtures import best_under_outage, falling_rate_order
 from linkpilot.policies.published_param_ucb_m import PublishedParamUcbM
 
 _FALLBACK_OUTAGE = 0.1  # under a preference metric, which has no target of its own
 _MOST_PARTS = 16
+
+
+class _Solving(NamedTuple):
+    """What a plan is solved on. Made inside a kernel: from Python it would be slow to dispatch."""
+
+    rates: Floats
+    order: Ints  # arms by falling rate
+    hopes: Floats  # each arm's chance of an ACK, with the benefit of the doubt
+    modest: Floats  # and without
+    hull: Ints  # scratch
 
 
 def build(problem: Problem) -> Policy[Any]:
@@ -58,6 +59,7 @@ class ParamUcbM(AlwaysOn):
             super().__init__(problem, GOODPUT, problem.max_outage, 2, problem.max_outage)
         else:
             kind = KINDS[problem.objective]
+            # Only a curved distortion mixes more than two arms.
             parts = _MOST_PARTS if kind >= POWER else 2
             super().__init__(problem, kind, problem.objective_parameter or 0.0, parts)
         self._order = falling_rate_order(self._rates)
@@ -119,27 +121,20 @@ def _choose(
                 find_leader(link, known, barred, rates, rungs, starts)
                 write_hopes(link, known, barred, rates, rungs, starts, hold, hopes)
                 write_modest_estimates(known, barred, modest)
-                given = link, known, plans[slot], settings, rates, order, hopes, modest, hull
+                solving = _Solving(rates, order, hopes, modest, hull)
                 if settings["kind"] == GOODPUT:
-                    _plan_goodput(*given)
+                    _plan_goodput(link, known, plans[slot], settings, solving)
                 else:
-                    _plan_preference(*given)
+                    _plan_preference(link, known, plans[slot], settings, solving)
             chosen[row, turn] = next_arm(link, arms, plans, blocked, rates, settings, choice)
         choice["unreachable"] = link["allowed_outage"] > 0
 
 
 @borrowing
 def _plan_goodput(
-    link: Record,
-    arms: Records,
-    plan: Records,
-    settings: Record,
-    rates: Floats,
-    order: Ints,
-    hopes: Floats,
-    modest: Floats,
-    hull: Ints,
+    link: Record, arms: Records, plan: Records, settings: Record, solving: _Solving
 ) -> None:
+    rates, order, hopes, modest, hull = solving
     max_outage = settings["parameter"]
     judge_target(link, arms, hopes, max_outage)
     link["fallback"] = _fallback(link, rates, modest, allowed_outage(link, max_outage))
@@ -155,18 +150,11 @@ def _plan_goodput(
 
 @borrowing
 def _plan_preference(
-    link: Record,
-    arms: Records,
-    plan: Records,
-    settings: Record,
-    rates: Floats,
-    order: Ints,
-    hopes: Floats,
-    modest: Floats,
-    hull: Ints,
+    link: Record, arms: Records, plan: Records, settings: Record, solving: _Solving
 ) -> None:
+    rates, order, hopes, modest, hull = solving
     link["fallback"] = _fallback(link, rates, modest, _FALLBACK_OUTAGE)
-    shares = modest
+    shares = modest  # reused as scratch, now that the fallback is set
     count = best_mixture(settings["kind"], settings["parameter"], rates, hopes, order, hull, shares)
     link["parts"] = min(count, len(plan))
     # On a hull too long for the plan, the highest rates hand their shares to the next one down.
@@ -233,6 +221,6 @@ def _regret(
     kind, parameter = settings["kind"], settings["parameter"]
     if kind == GOODPUT:
         parameter = allowed_outage(link, parameter)
-    long_run(arms, barred, scratch)
+    write_totals(arms, barred, scratch)
     regret, best = shortfall(kind, parameter, rates, order, scratch, hull)
     return book_regret(link, arms, regret, best)

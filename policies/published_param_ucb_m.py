@@ -14,9 +14,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from linkpilot.policies.always_on.memory import weighed, write_record
+from linkpilot.policies.always_on.memory import weighed
 from linkpilot.policies.always_on.plan import plan_key
 from linkpilot.policies.always_on.policy import copy_of_link, keyed_settings
+from linkpilot.policies.always_on.regret import REGRET_PERIOD, write_record
 from linkpilot.policies.always_on.state import Barred, Record, is_barred
 from linkpilot.policies.distortions import KINDS, shortfall
 from linkpilot.policies.grid import best_on_grid
@@ -206,7 +207,7 @@ def _observe(
         link["count"] += acks + nacks
         link["uncounted"] += acks + nacks
         link["plan_key"] = 0
-        if link["uncounted"] >= min(256.0, link["count"] / 4):
+        if link["uncounted"] >= min(REGRET_PERIOD, link["count"] / 4):
             for index, arm in enumerate(known):
                 write_record(record, blocked[slot], index, arm["acks"], arm["count"])
             regret, _ = shortfall(kind, parameter, rates, order, record, hull)

@@ -11,23 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from linkpilot.policies.always_on.ladders import (
-    find_leader,
-    write_hopes,
-    write_modest_estimates,
-)
+from linkpilot.policies.always_on.ladders import find_leader, write_hopes, write_modest_estimates
 from linkpilot.policies.always_on.memory import (
     age,
-    book_regret,
-    is_due_to_count_regret,
     is_overdue_to_age,
     learn,
-    long_run,
     restart,
     signals_change,
 )
 from linkpilot.policies.always_on.plan import answer, next_arm, prepare, set_part
 from linkpilot.policies.always_on.policy import AlwaysOn
+from linkpilot.policies.always_on.regret import book_regret, is_due_to_count_regret, write_totals
 from linkpilot.policies.always_on.state import Barred, Record, State
 from linkpilot.policies.interface import (
     Blocked,
@@ -187,7 +181,7 @@ def _regret(
     link: Record, arms: Records, barred: Barred, settings: Record, rates: Floats, scratch: Floats
 ) -> float:
     """What to add to the estimate of Σ pulls × (the arm's objective − the best arm's)."""
-    long_run(arms, barred, scratch)
+    write_totals(arms, barred, scratch)
     pulls, seen, modest = scratch[0], scratch[1], scratch[2]
     least_success = _LEAST_SUCCESS_IN_REGRET if settings["kind"] == _DELIVERY_TIME else 0.0
     best = _least(settings, rates, modest, link["anchor"])

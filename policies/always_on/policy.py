@@ -22,7 +22,7 @@ from linkpilot.policies.interface import (
 )
 from linkpilot.policies.interface import State as AnyState
 
-MISS_CHANCE = 0.025  # of each end of an interval in an explanation
+_MISS_CHANCE = 0.025  # of each end of an interval in an explanation
 _HALF_LIFE = 1500.0  # outcomes
 _PROBE_GAP = 64  # decisions
 _LEAST_PROBE_ROUND = 1024  # decisions, so that a few arms are not probed more often than many
@@ -87,7 +87,7 @@ class AlwaysOn(Policy[State]):
         acks = state.arms["acks"][slot].astype(np.float64)
         counts = acks + state.arms["nacks"][slot]
         estimates = np.divide(acks, counts, out=np.full(len(counts), np.nan), where=counts > 0)
-        lower, upper = success_intervals(counts, estimates)
+        lower, upper = _success_intervals(counts, estimates)
         mixture = np.bincount(parts["arm"], parts["share"], len(counts))
         return Explanation(
             counts=counts,
@@ -117,9 +117,9 @@ def copy_of_link(
     return link, int(arms[0, 0])
 
 
-def success_intervals(counts: Floats, estimates: Floats) -> tuple[Floats, Floats]:
+def _success_intervals(counts: Floats, estimates: Floats) -> tuple[Floats, Floats]:
     lower, upper = np.zeros(len(counts)), np.ones(len(counts))
     for arm in np.flatnonzero(counts):
-        radius = anytime_radius(counts[arm], MISS_CHANCE)
+        radius = anytime_radius(counts[arm], _MISS_CHANCE)
         lower[arm], upper[arm] = kl_lower(estimates[arm], radius), kl_upper(estimates[arm], radius)
     return lower, upper

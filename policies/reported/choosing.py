@@ -67,7 +67,7 @@ def _solve(arm: Record, sketch: Records, settings: Record, epoch: float, scratch
         arm["contradicts"] = misses_class((losses, weights, radius, heights), power)
         if arm["contradicts"]:
             # The published index would be infinite, and the arm never tried again.
-            unit *= moment_unit(losses, weights, power)
+            unit *= _moment_unit(losses, weights, power)
             unpack(arm, sketch, unit, losses, weights)
     arm["index"] = unit * least(objective, (losses, weights, radius, heights), (0.0, power))
     arm["estimate"] = unit * mean_plus_cvar(objective, losses, weights)
@@ -78,7 +78,7 @@ def _solve(arm: Record, sketch: Records, settings: Record, epoch: float, scratch
 
 
 @borrowing
-def moment_unit(losses: Floats, weights: Floats, power: float) -> float:
+def _moment_unit(losses: Floats, weights: Floats, power: float) -> float:
     """The root of the losses' own moment. Taken in steps, since the moment itself may overflow."""
     largest, moment = max(abs(losses[0]), abs(losses[-1])), 0.0
     for index, loss in enumerate(losses):

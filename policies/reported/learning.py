@@ -7,7 +7,8 @@ import math
 
 import numpy as np
 
-from linkpilot.policies.always_on.memory import LARGEST_REVISION, OLDEST_ROW, weighed
+from linkpilot.policies.always_on.memory import OLDEST_ROW, weighed
+from linkpilot.policies.always_on.regret import LARGEST_REVISION, REGRET_PERIOD, SETTLING_PERIODS
 from linkpilot.policies.always_on.state import Barred, Record, is_barred
 from linkpilot.policies.interface import Blocked, Records
 from linkpilot.policies.jit import borrowing, inlined
@@ -60,8 +61,9 @@ def observe(
                 _learn(link, arm, sketch, settings, loss, weight)
         if _has_drifted(arm, settings["level"]):
             _clear_totals(link, arms[slot])
-        if link["uncounted"] >= min(_AGEING_PERIOD, link["outcomes"] / 4):
+        if link["uncounted"] >= min(REGRET_PERIOD, link["outcomes"] / 4):
             outcome["regret"] += _book_regret(link, arms[slot], blocked[slot])
+        # For a link that reports and never asks.
         if link["unaged"] >= 16 * (_AGEING_PERIOD + arms.shape[1]):
             age_if_due(link, arms[slot], atoms[slot], settings)
 
@@ -176,7 +178,7 @@ def _book_regret(link: Record, arms: Records, barred: Barred) -> float:
         if arm["total"] > most_pulls / 4 and not is_barred(barred, index):
             least = min(least, arm["total_cost"] / arm["total"])
     gain, link["least_cost"] = link["least_cost"] - least, least
-    if gain > LARGEST_REVISION * abs(least) and pulls > 16 * _AGEING_PERIOD:
+    if gain > LARGEST_REVISION * abs(least) and pulls > SETTLING_PERIODS * REGRET_PERIOD:
         _clear_totals(link, arms)  # the optimum has moved, which is no regret of the past
         return 0.0
     before, link["uncounted"] = link["regret"], 0.0
