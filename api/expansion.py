@@ -41,7 +41,7 @@ def expand(profile: Profile) -> Profile:
     try:
         _require(profile.name != "", "it needs a name")
         _require(profile.seed is None or 0 <= profile.seed < 2**64, "seed must be 0 to 2**64 - 1")
-        return _with_objective(_with_policy(_with_beams(_with_arms(_with_preset(profile)))))
+        return _with_objective_fields(_with_policy(_with_beams(_with_arms(_with_preset(profile)))))
     except InvalidError as error:
         raise InvalidError(f"profile {profile.name!r}: {error}") from None
 
@@ -99,21 +99,10 @@ def _with_beams(profile: Profile) -> Profile:
 
 def _with_policy(profile: Profile) -> Profile:
     """Fill the objective and the policy, each from the other and from the fields given."""
-    objective, policy = profile.objective, profile.policy
-    if objective is None:
-        risk_aware = not profile.rates or _given(profile, *_RISK_FIELDS, *_LOSS_CLASS_FIELDS)
-        if policy == "ra-klinf-lcb" or (policy is None and risk_aware):
-            objective = "mean-cvar"
-        elif profile.horizon is not None and profile.max_outage is None:
-            objective = "upper-tail"
-        else:
-            objective = "goodput"
+    objective = _default_objective(profile) if profile.objective is None else profile.objective
     if objective not in OBJECTIVES:
         raise InvalidError(f"unknown objective {objective!r}{suggestion(objective, OBJECTIVES)}")
-    if policy is None:
-        tracks = objective == "goodput" and profile.thresholds_db and profile.horizon is None
-        policy = "ra-klinf-lcb" if objective == "mean-cvar" else "param-ucb-m"
-        policy = "tracker" if tracks else policy
+    policy = _default_policy(profile, objective) if profile.policy is None else profile.policy
     serves = {
         "tracker": objective == "goodput",
         "param-ucb-m": objective != "mean-cvar",
@@ -130,7 +119,24 @@ def _with_policy(profile: Profile) -> Profile:
     return replace(profile, objective=objective, policy=policy)
 
 
-def _with_objective(profile: Profile) -> Profile:
+def _default_objective(profile: Profile) -> str:
+    risk_aware = not profile.rates or _given(profile, *_RISK_FIELDS, *_LOSS_CLASS_FIELDS)
+    if profile.policy == "ra-klinf-lcb" or (profile.policy is None and risk_aware):
+        return "mean-cvar"
+    if profile.horizon is not None and profile.max_outage is None:
+        return "upper-tail"
+    return "goodput"
+
+
+def _default_policy(profile: Profile, objective: str) -> str:
+    if objective == "mean-cvar":
+        return "ra-klinf-lcb"
+    if objective == "goodput" and profile.thresholds_db and profile.horizon is None:
+        return "tracker"
+    return "param-ucb-m"
+
+
+def _with_objective_fields(profile: Profile) -> Profile:
     objective = f"the {profile.objective} objective"
     if profile.objective != "goodput":
         _refuse(profile, f"{objective}, which caps nothing", "max_outage")
