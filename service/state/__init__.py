@@ -1,1 +1,1 @@
-"""Keeps an Engine's profiles and cells in a store. The server talks to `keeper` alone."""
+"""Keeps an Engine's profiles and cells in a store. The server does so through a `Keeper`."""

@@ -17,7 +17,7 @@ from linkpilot.service.state.loading import load_cell, reading
 from linkpilot.service.state.profiles import StoredProfiles
 from linkpilot.service.state.records import EDIT_PREFIX, Edit
 from linkpilot.service.state.snapshot import take_snapshot
-from linkpilot.service.state.store import Change, Copied, Store, Updates
+from linkpilot.service.state.store import Change, Copied, Store, Updates, moving_error
 from linkpilot.service.state.turns import Turns
 
 # Cells share a transaction up to this size. It bounds the copies in memory, and an edit's wait.
@@ -103,7 +103,7 @@ class Checkpoints:
                 await self._save_some([name])
             await self._profiles.store_new()
             if not copy or copy is not self._copies.get(name):
-                raise UnavailableError(f"cell {name!r} is moving to another server")
+                raise moving_error(name)
             check_edit(self._engine, name, edit)
             edit = replace(edit, generation=self._profiles.generation_of(edit.profile))
             key = f"{EDIT_PREFIX}{copy.sequence:020}"

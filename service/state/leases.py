@@ -18,7 +18,7 @@ import structlog
 from linkpilot.api.errors import LinkpilotError, UnavailableError
 from linkpilot.api.limits import check_limit, check_name
 from linkpilot.service.state.keeper import Result, StoreKeeper, is_set_by
-from linkpilot.service.state.store import StoreError
+from linkpilot.service.state.store import StoreError, moving_error
 from linkpilot.service.state.valkey_store import LEASE_TIMEOUT_S, Lease, Renewal, ValkeyStore
 from linkpilot.service.streams import Streams
 
@@ -90,7 +90,7 @@ class Leases:
         """A claim outlives its callers, so that those with short deadlines get their cell too."""
         check_name("cell", cell)
         if cell in self._epochs:
-            raise _moving(cell)
+            raise moving_error(cell)
         if self.store_is_away:
             raise StoreError(f"cell {cell!r} is not on this server, and the store is away")
         cells = len(self._epochs) + sum(name not in self._epochs for name in self._claims) + 1
@@ -203,7 +203,7 @@ class Leases:
         self.served -= cells
         for stream in self._streams.open if cells else ():
             if stream.cell in cells:
-                stream.end(_moving(stream.cell))
+                stream.end(moving_error(stream.cell))
 
     def _let_go(self, cells: Iterable[str]) -> dict[str, int]:
         epochs = {cell: self._epochs.pop(cell) for cell in cells}
@@ -229,7 +229,3 @@ class Leases:
 
     async def _call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
-
-
-def _moving(cell: str) -> UnavailableError:
-    return UnavailableError(f"cell {cell!r} is moving to another server")

@@ -18,6 +18,10 @@ class StoreError(UnavailableError):
     """The store cannot be read or written now."""
 
 
+def moving_error(cell: str) -> UnavailableError:
+    return UnavailableError(f"cell {cell!r} is moving to another server")
+
+
 class Revision(NamedTuple):
     """Of the profiles. A store that has lost data shows another lineage or a lower number."""
 
