@@ -76,13 +76,17 @@ class Fallbacks:
             memory = self._memories.get((step.cell, step.profile))
             if memory is None or len(memory.unsent_resets) == 0:
                 return step
-            resets, memory.unsent_resets = np.union1d(memory.unsent_resets, step.reset), NO_IDS
-        return step._replace(reset=resets[:MAX_ROWS])
+            unsent = np.setdiff1d(memory.unsent_resets, step.reset)
+        return step._replace(reset=np.concatenate([step.reset, unsent])[:MAX_ROWS])
 
     def remember(self, step: Step, decisions: Decisions) -> None:
-        if len(step.links):
-            with self._lock:
-                self._memories[step.cell, step.profile].remember(step.links, decisions.fallback)
+        """Of a step that the server has answered."""
+        with self._lock:
+            memory = self._memories[step.cell, step.profile]
+            if len(step.links):
+                memory.remember(step.links, decisions.fallback)
+            if len(memory.unsent_resets):
+                memory.unsent_resets = np.setdiff1d(memory.unsent_resets, step.reset)
 
     def decide(self, step: Step) -> Decisions:
         """A link never heard of gets the profile's safest arm, or else arm 0."""
