@@ -1,6 +1,7 @@
 """The Client for asyncio."""
 
 import asyncio
+import time
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, Self
 
@@ -8,13 +9,13 @@ import grpc
 
 from linkpilot.api.client import calls
 from linkpilot.api.client.calls import Call, Result
-from linkpilot.api.client.connection import Attempts
-from linkpilot.api.client.core import ClientCore, Lane
+from linkpilot.api.client.core import STEP_STREAM, ClientCore, Lane
 from linkpilot.api.errors import DeadlineError, LinkpilotError, UnavailableError
 from linkpilot.api.request import Arguments, Step, checked_step, method
 from linkpilot.api.rows import Decisions
 from linkpilot.api.status import error_of
 from linkpilot.api.step_codec import for_stream
+from linkpilot.v1.pilot_pb2 import StepResponse, StepStreamResponse
 
 
 def _admin(
@@ -44,30 +45,23 @@ class AsyncClient(ClientCore):
     async def _run(self, step: Step) -> Decisions:
         if self._falls_back:
             step = self._fallbacks.with_unsent_resets(step)
-        lane = self._take_lane(step.cell)
+        lane, ends_s = self._take_lane(step.cell), time.monotonic() + self.connection.deadline_s
         try:
-            request, attempts = lane.encode(step), self._step_attempts()
-            exchange = self._exchange
-            while True:
-                try:
-                    reply = await exchange(lane, request, attempts)
-                    return self._decisions(step, lane, reply)
-                except LinkpilotError as error:
-                    lane.hang_up()
-                    await asyncio.sleep(attempts.pause_after(error))
-                    exchange = self._retry
-        except UnavailableError as error:
-            return self._after_miss(step, error)
+            request = lane.encode(step)
+            try:
+                return self._decisions(step, lane, await self._exchange(lane, request))
+            except LinkpilotError as error:
+                return await self._recover(step, lane, request, ends_s, error)
         finally:
             self._return_lane(lane)
 
-    async def _exchange(self, lane: Lane, request: bytes, attempts: Attempts) -> Any:
-        if lane.stream is None:
+    async def _exchange(self, lane: Lane, request: bytes) -> StepResponse:
+        if (stream := lane.stream) is None:
             self._check_open()
-            lane.stream = self._step_stream(metadata=self.connection.metadata(lane.cell))
-        stream = lane.stream
+            metadata = self.connection.metadata(lane.cell)
+            stream = lane.stream = self._channel.stream_stream(STEP_STREAM)(metadata=metadata)
         try:
-            async with asyncio.timeout(attempts.remaining_s()):
+            async with asyncio.timeout(self.connection.deadline_s):
                 await stream.write(for_stream(request))
                 reply = await stream.read()
         except TimeoutError:
@@ -84,25 +78,13 @@ class AsyncClient(ClientCore):
             raise (
                 UnavailableError("the server ended the stream") if lost else error_of(code, details)
             )
-        return reply.step
+        return StepStreamResponse.FromString(reply).step
 
-    async def _retry(self, lane: Lane, request: bytes, attempts: Attempts) -> Any:
-        self._check_open()
-        timeout_s, metadata = attempts.remaining_s(), self.connection.metadata(lane.cell)
-        try:
-            return await self._unary_step(request, timeout=timeout_s, metadata=metadata)
-        except grpc.aio.AioRpcError as error:
-            raise error_of(error.code(), error.details()) from None
+    async def _reply_of(self, call: Any) -> Any:
+        return await call
 
-    async def _administer(self, call: Call[Result]) -> Result:
-        attempts, metadata = self._admin_attempts(), self.connection.metadata(call.cell)
-        while True:
-            try:
-                rpc = getattr(self._admin, call.rpc)
-                reply = await rpc(call.request, timeout=attempts.remaining_s(), metadata=metadata)
-                return call.read(reply, self._fallbacks)
-            except grpc.aio.AioRpcError as error:
-                await asyncio.sleep(attempts.pause_after(error_of(error.code(), error.details())))
+    async def _sleep(self, duration_s: float) -> None:
+        await asyncio.sleep(duration_s)
 
     step = method(checked_step, _run)
     put_profile = _admin(calls.put_profile)

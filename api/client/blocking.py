@@ -1,32 +1,38 @@
 """The Client."""
 
 import math
-import queue
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, Self, Unpack
-
-import grpc
 
 from linkpilot.api.addresses import DEFAULT_ADDRESS
 from linkpilot.api.client import calls
 from linkpilot.api.client.calls import Call, Result
-from linkpilot.api.client.connection import Attempts, Options
-from linkpilot.api.client.core import ClientCore, Lane
-from linkpilot.api.errors import LinkpilotError, UnavailableError
+from linkpilot.api.client.connection import Options
+from linkpilot.api.client.core import STEP_STREAM, ClientCore, Lane
+from linkpilot.api.client.direct_stream import DirectStream
+from linkpilot.api.errors import LinkpilotError
 from linkpilot.api.request import Arguments, Step, checked_step, method
 from linkpilot.api.rows import Decisions
-from linkpilot.api.status import error_of
 from linkpilot.api.step_codec import for_stream
+from linkpilot.v1.pilot_pb2 import StepResponse, StepStreamResponse
+
+
+def _result_of(work: Coroutine[Any, Any, Result]) -> Result:
+    try:
+        work.send(None)
+    except StopIteration as finished:
+        return finished.value  # type: ignore[no-any-return]
+    raise RuntimeError("the blocking client cannot suspend")
 
 
 def _admin(
     build: Callable[Arguments, Call[Result]],
 ) -> Callable[Concatenate["Client", Arguments], Result]:
     def send(client: "Client", call: Call[Result]) -> Result:
-        return client._administer(call)
+        return _result_of(client._administer(call))
 
     return method(build, send)
 
@@ -43,6 +49,7 @@ class Client(ClientCore):
         arguments = (self._lanes, self.connection.deadline_s, stop)
         threading.Thread(target=_enforce_deadlines, args=arguments, daemon=True).start()
         self._stop_watching = weakref.finalize(self, stop.set)
+        self._stop_watching.atexit = False
 
     def __enter__(self) -> Self:
         return self
@@ -58,61 +65,35 @@ class Client(ClientCore):
     def _run(self, step: Step) -> Decisions:
         if self._falls_back:
             step = self._fallbacks.with_unsent_resets(step)
-        lane = self._take_lane(step.cell)
+        lane, ends_s = self._take_lane(step.cell), time.monotonic() + self.connection.deadline_s
         try:
-            request, attempts = lane.encode(step), self._step_attempts()
-            exchange = self._exchange
-            while True:
-                try:
-                    return self._decisions(step, lane, exchange(lane, request, attempts))
-                except LinkpilotError as error:
-                    lane.hang_up()
-                    time.sleep(attempts.pause_after(error))
-                    exchange = self._retry
-        except UnavailableError as error:
-            return self._after_miss(step, error)
+            request = lane.encode(step)
+            try:
+                return self._decisions(step, lane, self._exchange(lane, request, ends_s))
+            except LinkpilotError as error:
+                return _result_of(self._recover(step, lane, request, ends_s, error))
         finally:
             self._return_lane(lane)
 
-    def _exchange(self, lane: Lane, request: bytes, attempts: Attempts) -> Any:
-        stream = lane.stream
-        if stream is None:
+    def _exchange(self, lane: Lane, request: bytes, ends_s: float) -> StepResponse:
+        if (stream := lane.stream) is None:
             self._check_open()
-            lane.requests = queue.SimpleQueue()
             metadata = self.connection.metadata(lane.cell)
-            stream = self._step_stream(iter(lane.requests.get, None), metadata=metadata)
-            lane.stream = stream
-        lane.ends_s = attempts.ends_s
+            stream = lane.stream = DirectStream(self._channel, STEP_STREAM, metadata)
+        lane.ends_s = ends_s
         try:
-            lane.requests.put(for_stream(request))
-            return next(stream).step
-        except StopIteration:
-            raise UnavailableError("the server ended the stream") from None
-        except grpc.RpcError as error:
-            raise error_of(error.code(), error.details()) from None
+            return StepStreamResponse.FromString(stream.exchange(for_stream(request))).step
         except BaseException:
             lane.hang_up()
             raise
         finally:
             lane.ends_s = math.inf
 
-    def _retry(self, lane: Lane, request: bytes, attempts: Attempts) -> Any:
-        self._check_open()
-        metadata = self.connection.metadata(lane.cell)
-        try:
-            return self._unary_step(request, timeout=attempts.remaining_s(), metadata=metadata)
-        except grpc.RpcError as error:
-            raise error_of(error.code(), error.details()) from None
+    async def _reply_of(self, call: Any) -> Any:
+        return call
 
-    def _administer(self, call: Call[Result]) -> Result:
-        attempts, metadata = self._admin_attempts(), self.connection.metadata(call.cell)
-        while True:
-            try:
-                rpc = getattr(self._admin, call.rpc)
-                reply = rpc(call.request, timeout=attempts.remaining_s(), metadata=metadata)
-                return call.read(reply, self._fallbacks)
-            except grpc.RpcError as error:
-                time.sleep(attempts.pause_after(error_of(error.code(), error.details())))
+    async def _sleep(self, duration_s: float) -> None:
+        time.sleep(duration_s)
 
     step = method(checked_step, _run)
     put_profile = _admin(calls.put_profile)
@@ -140,3 +121,5 @@ def _enforce_deadlines(lanes: set[Lane], deadline_s: float, stop: threading.Even
                 wait_s = min(wait_s, remaining_s)
             elif stream is not None:
                 stream.cancel()
+    for lane in lanes.copy():  # of a Client that was dropped without being closed
+        lane.hang_up()

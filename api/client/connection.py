@@ -114,15 +114,15 @@ def read_pem(
 class Attempts:
     """One call's retries, within one deadline."""
 
-    __slots__ = ("_address", "_deadline_s", "_failures", "_patient", "ends_s")
-
-    def __init__(self, address: str, deadline_s: float, patient: bool = True) -> None:
-        self.ends_s = time.monotonic() + deadline_s
+    def __init__(
+        self, address: str, deadline_s: float, ends_s: float | None = None, patient: bool = True
+    ) -> None:
+        self._ends_s = time.monotonic() + deadline_s if ends_s is None else ends_s
         self._address, self._deadline_s, self._patient = address, deadline_s, patient
         self._failures = 0
 
     def remaining_s(self) -> float:
-        return self.ends_s - time.monotonic()
+        return self._ends_s - time.monotonic()
 
     def pause_after(self, error: LinkpilotError) -> float:
         """Seconds to wait before the next attempt. Raises if there should be none."""

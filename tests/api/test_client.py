@@ -1,6 +1,9 @@
 import asyncio
 import inspect
+import math
 import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -89,7 +92,7 @@ def test_the_async_client_falls_back_on_a_miss(server, client):
     assert not after.offline.any()
 
 
-def test_a_reset_outlasts_a_miss(server, client, monkeypatch):
+def test_a_reset_outlasts_a_miss_and_a_refusal(server, client, monkeypatch):
     def fail(*_):
         raise DeadlineError
 
@@ -98,6 +101,8 @@ def test_a_reset_outlasts_a_miss(server, client, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(Client, "_exchange", fail)
             assert pilot.step("lte", [1], reset=[1]).arm[0] == 0
+        with pytest.raises(InvalidError):
+            pilot.step("lte", [1], source="a\nb", sequence=1)
         assert [pilot.step("lte", [1]).created[0] for _ in range(2)] == [True, False]
 
 
@@ -152,6 +157,47 @@ def test_a_client_of_many_cells_stays_within_the_stream_limit(server, client):
     for cell in range(300):
         client.step("lte", [1], cell=str(cell))
     eventually(lambda: metric(server, "linkpilot_open_streams") <= 256)
+
+
+def test_a_client_that_is_dropped_gives_up_its_streams(server):
+    eventually(lambda: metric(server, "linkpilot_open_streams") == 0)
+    pilot = Client(server.address)
+    for cell in "abc":
+        pilot.step("lte", [1], cell=cell)
+    assert metric(server, "linkpilot_open_streams") == 3
+    del pilot
+    eventually(lambda: metric(server, "linkpilot_open_streams") == 0)
+
+
+def test_closing_ends_a_step_that_another_thread_waits_for(server):
+    with ThreadPoolExecutor(1) as thread, Client(server.address, deadline_s=60) as pilot:
+        pilot.step("lte", [1])
+        with paused(server):
+            waiting = thread.submit(pilot.step, "lte", [1])
+            eventually(lambda: any(lane.ends_s < math.inf for lane in pilot._lanes))
+            pilot.close()
+            with pytest.raises(LinkpilotError, match="closed"):
+                waiting.result(timeout=10)
+
+
+def test_a_client_goes_on_after_a_signal_handler_raises_in_a_step(server):
+    program = f"""
+import os, signal
+from linkpilot.api import Client
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+with Client("{server.address}", deadline_s=60) as pilot:
+    pilot.step("lte", [1])
+    os.kill({server.process.pid}, signal.SIGSTOP)
+    signal.setitimer(signal.ITIMER_REAL, 0.1)
+    try:
+        pilot.step("lte", [1, 2, 3])
+    except KeyboardInterrupt:
+        os.kill({server.process.pid}, signal.SIGCONT)
+        print(len(pilot.step("lte", [1, 2])))
+"""
+    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60)
+    server.process.send_signal(signal.SIGCONT)
+    assert (ran.returncode, ran.stdout.strip(), ran.stderr) == (0, b"2", b"")
 
 
 def test_a_closed_client_says_so(server):
