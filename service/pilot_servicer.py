@@ -11,21 +11,26 @@ from linkpilot.api.rows import Decisions, Measurements, Outcomes
 from linkpilot.api.step_codec import decode_step, encode_decisions, for_stream
 from linkpilot.service.call_stats import CallStats
 from linkpilot.service.handlers import Context
+from linkpilot.service.polling import Polling
 from linkpilot.service.state.keeper import Keeper
 from linkpilot.service.streams import Streams
 from linkpilot.v1 import pilot_pb2
 
 
 class PilotServicer:
-    def __init__(self, keeper: Keeper, stats: CallStats, streams: Streams) -> None:
+    def __init__(self, keeper: Keeper, stats: CallStats, streams: Streams, poll_s: float) -> None:
+        self._polling = Polling(poll_s)
         self._keeper, self._engine = keeper, keeper.engine
         self._stream_latencies = stats.latencies["StepStream"]
         self._streams = streams
 
     async def _run(self, step: Step, all_or_nothing: bool = False) -> Decisions:
+        asked_s = time.perf_counter()
         if not self._keeper.is_ready(step.cell, step.profile):
             await self._keeper.prepare(step.cell, step.profile)
-        return self._engine.run(step, all_or_nothing)
+        decisions = self._engine.run(step, all_or_nothing)
+        self._polling.note_reply(asked_s, time.perf_counter())
+        return decisions
 
     async def Decide(self, request: pilot_pb2.DecideRequest) -> pilot_pb2.DecideResponse:
         step = checked_step(

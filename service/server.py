@@ -126,9 +126,10 @@ class _Server:
         await asyncio.gather(*(server.stop(_DRAIN_S) for server in servers))
 
     def _main_server(self) -> grpc.aio.Server:
+        pilot = PilotServicer(self._keeper, self._stats, self._streams, self._settings.poll_s)
         server = grpc.aio.server(
             handlers=[
-                bind(_PILOT, PilotServicer(self._keeper, self._stats, self._streams), self._stats),
+                bind(_PILOT, pilot, self._stats),
                 bind(_ADMIN, AdminServicer(self._keeper), self._stats),
                 bind(_BACKUP, BackupServicer(self._keeper, self._streams), self._stats),
             ],

@@ -33,6 +33,7 @@ class Settings(Limits):
     admin_token_file: Path | None = None
     insecure: bool = False
     write_timeout_s: float = 10.0
+    poll_s: float = 0.0005
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     profiles: tuple[Profile, ...] = field(default=(), repr=False)
 
@@ -44,6 +45,8 @@ class Settings(Limits):
             value = getattr(self, name)
             if not 0 < value <= 1e6:
                 raise InvalidError(f"{name} must be above 0 and at most 1e6, not {value}")
+        if not 0 <= self.poll_s <= 1:
+            raise InvalidError(f"poll_s must be from 0 to 1, not {self.poll_s}")
 
 
 def load_settings(file: Path | None, overrides: Mapping[str, Any]) -> Settings:

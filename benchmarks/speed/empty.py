@@ -10,6 +10,10 @@ from contextlib import contextmanager
 import grpc
 import uvloop
 
+from linkpilot.api.client.direct_stream import DirectStream
+from linkpilot.service.polling import Polling
+from linkpilot.service.settings import Settings
+
 
 @contextmanager
 def empty_channel():
@@ -25,6 +29,12 @@ def streamed(channel):
     requests = queue.SimpleQueue()
     replies = channel.stream_stream("/empty/Stream")(iter(requests.get, None))
     return timed(lambda: (requests.put(b""), next(replies)))
+
+
+def streamed_directly(channel):
+    """With linkpilot's own ways of waiting, at both ends."""
+    stream = DirectStream(channel, "/empty/Polled", ())
+    return timed(lambda: stream.exchange(b""))
 
 
 def unary(channel):
@@ -49,7 +59,14 @@ async def _serve_until_stdin_closes():
         while await context.read() is not grpc.aio.EOF:
             await context.write(b"")
 
+    async def reply_and_poll(requests, context):
+        polling = Polling(Settings.poll_s)
+        while await context.read() is not grpc.aio.EOF:
+            polling.note_reply(now_s := time.perf_counter(), now_s)
+            await context.write(b"")
+
     handlers = {
+        "Polled": grpc.stream_stream_rpc_method_handler(reply_and_poll),
         "Unary": grpc.unary_unary_rpc_method_handler(reply_once),
         "Stream": grpc.stream_stream_rpc_method_handler(reply_to_each),
     }

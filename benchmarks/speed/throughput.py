@@ -107,6 +107,7 @@ def by_interface():
         for count in counts:
             contenders = {
                 "empty stream": empty.streamed(nothing),
+                "empty stream, our way": empty.streamed_directly(nothing),
                 "empty unary": empty.unary(nothing),
             }
             for name, pilot in {"Engine": Engine(), **clients}.items():

@@ -79,6 +79,9 @@ def serve(
     write_timeout_s: Annotated[
         float | None, _option("SECONDS", "End a stream whose replies go unread this long.", 10)
     ] = None,
+    poll_s: Annotated[
+        float | None, _option("SECONDS", "Stay awake this long for a prompt caller.", 0.0005)
+    ] = None,
     log_level: Annotated[
         str | None, _option("LEVEL", "debug, info, warning or error.", "info")
     ] = None,

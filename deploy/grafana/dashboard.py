@@ -209,9 +209,14 @@ def servers() -> Iterator[Any]:
     )
     yield graph(
         "CPU",
-        "A server decides on one core, so near 100% it is full.",
+        "A server decides on one core, and stays awake for prompt callers. It is full when the "
+        "time spent on requests nears the time on the CPU, and that nears 100%.",
         "percentunit",
-        {"{{instance}}": f"rate(process_cpu_seconds_total{{{SERVERS}}}[$__rate_interval])"},
+        {
+            "{{instance}}": f"rate(process_cpu_seconds_total{{{SERVERS}}}[$__rate_interval])",
+            "{{instance}}, on requests": "sum by (instance) (rate("
+            f"linkpilot_request_duration_seconds_sum{{{SERVERS}}}[$__rate_interval]))",
+        },
         span=12,
     )
     yield graph(
