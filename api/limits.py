@@ -12,6 +12,7 @@ MAX_COUNT = 2**24  # acks or nacks in a row, and hold; float32 counts exactly up
 MAX_LOSS = 1e30  # leaves room to square a loss, and to store it as float32
 MAX_SNR_DB = 200.0
 MAX_TIME_S = 1e11  # Unix time fits; the same in milliseconds is caught as a mistake
+USUAL_PAGE = 100
 MAX_PAGE = 256  # a larger page is cut to this, so that a listing never holds decisions up
 MAX_MESSAGE_BYTES = 16 * 2**20  # fits MAX_ROWS with every column
 

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from numpy.typing import ArrayLike
 
+from linkpilot.api.limits import USUAL_PAGE
 from linkpilot.api.links import LinkDetail, LinkPage
 from linkpilot.api.profile import Profile
 from linkpilot.api.rows import Decisions, Measurements, Outcomes
@@ -51,7 +52,7 @@ class Pilot(Protocol):
         profile: str | None = None,
         *,
         cell: str | None = None,
-        page_size: int = 100,
+        page_size: int = USUAL_PAGE,
         page_token: str = "",
         worst_first: bool = False,
     ) -> LinkPage:

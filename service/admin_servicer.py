@@ -1,11 +1,14 @@
 """Administration over gRPC: decode, call the Engine, encode."""
 
+import asyncio
+
 from linkpilot.api.admin_codec import decode_profile, encode, encode_profile
-from linkpilot.api.limits import MAX_ARMS, check_limit
+from linkpilot.api.limits import MAX_ARMS, MAX_PAGE, USUAL_PAGE, check_limit
 from linkpilot.service.state.keeper import Keeper
 from linkpilot.service.state.records import Edit
 from linkpilot.v1 import admin_pb2 as pb
 
+_LINKS_PER_TURN = 32  # of a listing, between which steps go on
 _LARGEST_PROFILE_BYTES = 200 * MAX_ARMS
 
 
@@ -40,7 +43,17 @@ class AdminServicer:
     async def ListLinks(self, request: pb.ListLinksRequest) -> pb.ListLinksResponse:
         given = {field.name: value for field, value in request.ListFields()}
         await self._keeper.prepare(given.get("cell"), given.get("profile"))
-        return encode(pb.ListLinksResponse, self._engine.list_links(**given))
+        if request.worst_first:
+            return encode(pb.ListLinksResponse, self._engine.list_links(**given))
+        reply, wanted = pb.ListLinksResponse(), min(given.get("page_size", USUAL_PAGE), MAX_PAGE)
+        while True:
+            given["page_size"] = min(wanted - len(reply.links), _LINKS_PER_TURN)
+            page = self._engine.list_links(**given)
+            reply.links.extend(encode(pb.ListLinksResponse, page).links)
+            reply.next_page_token = given["page_token"] = page.next_page_token
+            if len(reply.links) == wanted or not page.next_page_token:
+                return reply
+            await asyncio.sleep(0)
 
     async def ResetLink(self, request: pb.ResetLinkRequest) -> pb.ResetLinkResponse:
         await self._keeper.edit(request.cell, Edit("reset", request.profile, request.link))

@@ -9,7 +9,7 @@ import numpy as np
 
 from linkpilot.api.columns import NO_IDS, Ids, Ints, arm_list, link_id
 from linkpilot.api.errors import InvalidError, LimitError, NotFoundError
-from linkpilot.api.limits import MAX_PAGE, check_name
+from linkpilot.api.limits import MAX_PAGE, USUAL_PAGE, check_name
 from linkpilot.api.links import LinkDetail, LinkPage
 from linkpilot.api.profile import Profile
 from linkpilot.api.request import Step, checked_step, method
@@ -128,7 +128,7 @@ class Engine:
         profile: str | None = None,
         *,
         cell: str | None = None,
-        page_size: int = 100,
+        page_size: int = USUAL_PAGE,
         page_token: str = "",
         worst_first: bool = False,
     ) -> LinkPage:
@@ -170,11 +170,7 @@ class Engine:
             if table.look_up(links, view.expired_before_s)[1]:
                 table.create(links, view.clock)
             self.site.adopt(owner, table)
-            slot = table.look_up(links)[0][0]
-            if table.before_change:
-                table.before_change(np.array([slot]))
-            table.blocked[slot] = blocked
-            table.ledger["seen_s"][slot], table.ledger["dirty"][slot] = view.clock.active_s, True
+            table.block(table.look_up(links)[0], blocked, view.clock)
 
     def find_link(self, profile: str, link: int, cell: str) -> tuple[View, Ints]:
         """For callers that hold `lock`."""

@@ -120,7 +120,8 @@ def _create_absent(
 ) -> Ints:
     """Create links that need a decision or have good feedback. Returns the slots of `links`."""
     wanted = [(links, slots)]
-    wanted += [(each.links[each.verdicts == 0], each.accepted["slot"]) for each in feedback]
+    for each in feedback:
+        wanted.append((each.links[each.verdicts == Verdict.ACCEPTED], each.accepted["slot"]))
     absent = np.concatenate([ids[found == ABSENT] for ids, found in wanted])
     _, first_rows = np.unique(absent, return_index=True)
     # In the caller's order, so that its later steps walk memory forwards.

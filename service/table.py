@@ -20,7 +20,7 @@ from linkpilot.service.link_index import ABSENT
 from linkpilot.service.tallies import Tally
 
 _MOST_SPARE_BYTES = 2**20  # zeroing more than this at once would hold decisions up
-_INDEX_BYTES_PER_LINK = 24  # the index at its emptiest, and the list of free slots
+_INDEX_BYTES_PER_LINK = 20  # the index at its emptiest, and the list of free slots
 
 
 class Usage:
@@ -59,7 +59,7 @@ class Table:
         )
         self.before_change: Callable[[Ints], None] | None = None  # of a checkpoint under way
         self._usage = usage
-        self._free = np.zeros(0, np.int64)  # a stack: its first capacity - size entries
+        self._free = np.zeros(0, np.int32)  # a stack: its first capacity - size entries
         self._index = np.full(2, ABSENT, np.int32)
         self._salt = secrets.randbits(63)
 
@@ -90,7 +90,7 @@ class Table:
         old_slots, _ = self.look_up(links)
         self.expire(old_slots[old_slots != ABSENT])
         free_count = len(self.ledger) - self.size
-        slots = self._free[free_count - len(links) : free_count][::-1].copy()
+        slots = self._free[free_count - len(links) : free_count][::-1].astype(np.int64)
         self.ledger["link"][slots] = links
         self.blocked[slots] = self.setup.blocked_by_default
         self.reset(slots, clock)
@@ -110,6 +110,12 @@ class Table:
         self.ledger[slots] = fresh
         seeds = link_index.link_seeds(links, self.setup.seed)
         self.setup.policy.reset(self.state, slots, seeds, clock.now_s)
+
+    def block(self, slots: Ints, blocked: NDArray[np.uint64], clock: Clock) -> None:
+        if self.before_change:
+            self.before_change(slots)
+        self.blocked[slots] = blocked
+        self.ledger["seen_s"][slots], self.ledger["dirty"][slots] = clock.active_s, True
 
     def remove(self, slots: Ints) -> None:
         if self.before_change:

@@ -13,7 +13,7 @@ from linkpilot.api.admin_codec import decode, decode_profile, encode_profile
 from linkpilot.api.client.fallbacks import Fallbacks
 from linkpilot.api.columns import arm_list, link_id
 from linkpilot.api.errors import InvalidError
-from linkpilot.api.limits import MAX_PAGE, check_name
+from linkpilot.api.limits import MAX_PAGE, USUAL_PAGE, check_name
 from linkpilot.api.links import LinkDetail, LinkPage
 from linkpilot.api.profile import Profile
 from linkpilot.v1 import admin_pb2
@@ -66,7 +66,7 @@ def list_links(
     profile: str | None = None,
     *,
     cell: str | None = None,
-    page_size: int = 100,
+    page_size: int = USUAL_PAGE,
     page_token: str = "",
     worst_first: bool = False,
 ) -> Call[LinkPage]:

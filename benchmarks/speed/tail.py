@@ -2,6 +2,7 @@
 
 import itertools
 import multiprocessing
+import os
 import tempfile
 import time
 import urllib.request
@@ -56,6 +57,8 @@ _DISTURBANCES = {
 
 
 def _disturb(disturbance, server, ready, stop):
+    # Its own work must not take a core from the other two: only the server's is in question.
+    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
     with Client(server["address"]) as client:
         ready.set()
         for turn in itertools.count():
