@@ -33,8 +33,21 @@ def vector_kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """Compile a small helper into its callers, so that it does not stop a loop vectorising."""
+    """Compile a small helper into its callers, so that it does not stop a loop vectorising.
+
+    It borrows its arrays, under the rules of `borrowing`.
+    """
+    return _compile(function, fastmath=_REORDERING, forceinline=True, _nrt=False)
+
+
+def viewing(function: Function) -> Function:
+    """As `inlined`, for a helper that returns views of arrays."""
     return _compile(function, fastmath=_REORDERING, forceinline=True)
+
+
+def vector_helper(function: Function) -> Function:
+    """As `inlined`, for a helper too large to be copied into each caller."""
+    return _compile(function, fastmath=_REORDERING, _nrt=False)
 
 
 def borrowing(function: Function) -> Function:

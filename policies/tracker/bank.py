@@ -24,7 +24,7 @@ from linkpilot.policies.tracker.lanes import (
     sqrt,
     total,
 )
-from linkpilot.policies.tracker.normal import exp, sine_and_cosine, tail_and_density
+from linkpilot.policies.tracker.normal import exp, log, sine_and_cosine, tail_and_density
 
 # Covariances are named by the initials of level, fade, slope and bias.
 _COVARIANCES = ("ll", "lf", "ls", "lb", "ff", "fs", "fb", "ss", "sb", "bb")
@@ -184,6 +184,15 @@ def margin(filters: Row, seen: Forecast, threshold_db: Lanes) -> tuple[Lanes, La
     mean_db = gain * seen.fade + (gain - 1 + warped) * filters.inverse_skew - gap_db
     variance = seen.level_variance + gain * (2 * seen.covariance + gain * seen.fade_variance)
     return mean_db, most(variance, 0), gain
+
+
+@inlined
+def snr_and_variance(filters: Row, seen: Forecast) -> tuple[Lanes, Lanes]:
+    """Roughly: the warp is taken as straight around the fade's mean."""
+    amplitude = most(1 + filters.skew * seen.fade, 0.2)
+    gain = 1 / most(amplitude, 0.5)
+    variance = seen.level_variance + gain * (2 * seen.covariance + gain * seen.fade_variance)
+    return seen.level + log(amplitude) * filters.inverse_skew, most(variance, 0)
 
 
 @inlined

@@ -1,13 +1,16 @@
 """Which arm to send next.
 
 The steady arm has the largest (rate + price) × success, with success averaged over the bank.
-Every few transmissions a probe asks the same with the SNR raised by its own uncertainty: a
-single bold transmission learns as much as the run of them that fits in a feedback delay, and
-loses less. Far more rarely a scout tries a faster rate, or an audit a slower one.
+Now and then a probe is bolder: a single bold transmission learns as much as the run of them that
+fits in a feedback delay, and loses less. On a scheduled medium the network says when, and how
+bold. On a contended one every few decisions raise the SNR by its own uncertainty. Far more rarely
+a scout tries a faster rate, or an audit a slower one.
 """
 
+from typing import NamedTuple
+
 from linkpilot.policies.interface import Ints
-from linkpilot.policies.jit import inlined, vector_kernel
+from linkpilot.policies.jit import inlined, vector_helper
 from linkpilot.policies.tracker.clock import (
     by_hold,
     is_unheard,
@@ -15,13 +18,30 @@ from linkpilot.policies.tracker.clock import (
     slot_s,
     uses_per_advice,
 )
-from linkpilot.policies.tracker.floor import is_audit_due, likely_floor
+from linkpilot.policies.tracker.floor import (
+    dips_too_often,
+    foresee_dips,
+    is_audit_due,
+    likely_floor,
+)
+from linkpilot.policies.tracker.history import remember_advice
 from linkpilot.policies.tracker.ladder import health
-from linkpilot.policies.tracker.lanes import Row, most, sqrt, total
-from linkpilot.policies.tracker.outlook import Outlook, best_rung, outlook
+from linkpilot.policies.tracker.lanes import Lanes, Row, most, sqrt, total
+from linkpilot.policies.tracker.learnt import consult, draw_stake
+from linkpilot.policies.tracker.outlook import (
+    Nearby,
+    Outlook,
+    best_rung,
+    chance_of,
+    highest_chance,
+    look_around,
+    outlook,
+    success,
+)
 from linkpilot.policies.tracker.price import note_doubt, outage_price
 from linkpilot.policies.tracker.scouting import is_scout_due, next_scout
 from linkpilot.policies.tracker.state import Link, allows, safest_rung, threshold_db
+from linkpilot.policies.tracker.tally import distress
 
 _FALLBACK_DEVIATIONS = 2.5
 _FALLBACK_MARGIN_DB = 2.0
@@ -33,36 +53,80 @@ _ENOUGH_TO_JUDGE = 20  # transmissions
 _REFORECAST_GROWTH = 1.25  # a schedule looks again once it reaches this much further ahead
 
 
-@vector_kernel
+class Plan(NamedTuple):
+    """What one look ahead settles, for as many decisions as it stays good."""
+
+    outlook: Outlook
+    nearby: Nearby
+    odds: Lanes  # of each stake
+    price: float
+    chance: float  # of the steady rung
+    ahead_s: float
+
+
+@vector_helper
 def advise(link: Link, choice: Row, arms: Ints, hold: int, now_s: float) -> None:
     """Fill one link's CHOICE row and its next arms."""
-    own, tuning = link.own, link.tuning
+    own = link.own
     held = max(float(hold), uses_per_advice(own))
-    step_s = held * slot_s(own)
-    ahead_s = max(now_s + own.skew_s - own.bank_s, 0.0) + tuning.hold_reach * (step_s - slot_s(own))
+    ahead_s = lead_s(link, held, now_s)
     choice.exploring = False
-    looked_s = -1.0
+    is_stale = True
     for turn in range(len(arms)):
-        if ahead_s > looked_s * _REFORECAST_GROWTH:
-            optimism = by_hold(tuning.optimism, tuning.held_optimism, held)
-            view = outlook(link, ahead_s, held, optimism, 0.0)
-            if turn == 0:
-                note_doubt(own, tuning, _doubt_db(view), held)
-                price = outage_price(own, tuning, held)
-            steady, chance = best_rung(link, view, price)
-            own.steady_rung, looked_s = steady, ahead_s
-            if turn == 0:
-                choice.unreachable = _is_unreachable(link, chance)
-                choice.fallback = link.ladder[_fallback(link, view, steady)].arm
-        rung = _next_rung(link, ahead_s, held, price, choice.unreachable)
-        choice.exploring |= rung != steady
-        arms[turn] = link.ladder[rung].arm
-        note_advice(own, arms[turn], now_s)
-        ahead_s += step_s
+        if is_stale:
+            plan = _plan(link, ahead_s, held)
+        if turn == 0:
+            note_doubt(own, link.tuning, _doubt_db(plan.outlook), held)
+            if not link.tuning.contended:
+                clear = success(link, plan.outlook, safest_rung(link))
+                foresee_dips(own, 1 - clear / highest_chance(plan.outlook), held)
+            choice.unreachable = _is_unreachable(link, plan.chance)
+            choice.fallback = link.ladder[_fallback(link, plan.outlook, own.steady_rung)].arm
+        rung = _next_rung(link, plan, held, choice.unreachable)
+        is_steady = rung == own.steady_rung
+        chance = plan.chance if is_steady else chance_of(link, plan.outlook, rung)
+        arms[turn] = settle_on(link, plan.outlook, rung, chance, now_s)
+        choice.exploring |= not is_steady
+        ahead_s += held * slot_s(own)
+        is_stale = ahead_s > plan.ahead_s * _REFORECAST_GROWTH or own.since_probe < 2
 
 
 @inlined
-def _next_rung(link: Link, ahead_s: float, held: float, price: float, unreachable: bool) -> int:
+def lead_s(link: Link, held: float, now_s: float) -> float:
+    """From the bank's moment to the one that a decision is made for."""
+    own = link.own
+    holding_s = link.tuning.hold_reach * (held - 1) * slot_s(own)
+    return float(max(now_s + own.skew_s - own.bank_s, 0.0) + holding_s)
+
+
+@inlined
+def settle_on(link: Link, view: Outlook, rung: int, chance: float, now_s: float) -> int:
+    """Note that a rung is advised, and return its arm."""
+    remember_advice(link.own, threshold_db(link, rung), max(1 - chance / highest_chance(view), 0.0))
+    note_advice(link.own, link.ladder[rung].arm, now_s)
+    return int(link.ladder[rung].arm)
+
+
+@inlined
+def _plan(link: Link, ahead_s: float, held: float) -> Plan:
+    tuning = link.tuning
+    price = outage_price(link.own, tuning, held)
+    view = outlook(link, ahead_s, held, by_hold(tuning.optimism, tuning.held_optimism, held), 0.0)
+    odds = view.weight
+    if not tuning.contended:
+        view, odds = consult(link, view, ahead_s, held, price)
+    nearby = look_around(link, view)
+    steady, chance = best_rung(link, view, nearby, price)
+    if chance < _HOPELESS_CHANCE * highest_chance(view) and not tuning.contended:
+        # A long shot at a fast rate is for a probe to take, and is flagged as one.
+        steady = safest_rung(link)
+        chance = chance_of(link, view, steady)
+    link.own.steady_rung = steady
+    return Plan(view, nearby, odds, price, chance, ahead_s)
+
+
+@inlined
+def _next_rung(link: Link, plan: Plan, held: float, unreachable: bool) -> int:
     """The steady rung, unless it is time to learn something."""
     own, tuning = link.own, link.tuning
     steady: int = own.steady_rung
@@ -73,13 +137,31 @@ def _next_rung(link: Link, ahead_s: float, held: float, price: float, unreachabl
         return _next_slower_rung(link, steady) if tuning.contended else safest_rung(link)
     if is_scout_due(own, tuning, held, unreachable):
         return _scout(link, steady)
+    return _regular_probe(link, plan, held) if tuning.contended else _learnt_probe(link, plan)
+
+
+@inlined
+def _learnt_probe(link: Link, plan: Plan) -> int:
+    steady: int = link.own.steady_rung
+    stake, rate = draw_stake(link, plan.odds), link.ladder[steady].rate
+    if stake == 1:
+        return steady
+    rung = best_rung(link, plan.outlook, plan.nearby, stake * (plan.price + rate) - rate)[0]
+    link.own.since_probe *= rung == steady
+    return rung
+
+
+@inlined
+def _regular_probe(link: Link, plan: Plan, held: float) -> int:
+    own, tuning = link.own, link.tuning
+    steady: int = own.steady_rung
     gap = by_hold(tuning.probe_gap, tuning.held_probe_gap, held)
     if own.since_probe < gap:
         return steady
     own.since_probe = min(own.since_probe - gap, gap)
-    rung = _probe(link, ahead_s, held, price)
-    # On a calm Wi-Fi link a well-known rung has nothing to teach, and would only flap.
-    is_calm = tuning.contended and own.usual_doubt_db < _CALM_DB
+    rung = _probe(link, plan.ahead_s, held, plan.price)
+    # On a calm link a well-known rung has nothing to teach, and would only flap.
+    is_calm = own.usual_doubt_db < _CALM_DB and distress(own, tuning) == 0
     return steady if is_calm and link.rungs[rung].tried > _WELL_KNOWN else rung
 
 
@@ -87,17 +169,17 @@ def _next_rung(link: Link, ahead_s: float, held: float, price: float, unreachabl
 def _doubt_db(view: Outlook) -> float:
     seen = view.seen
     variance = seen.level_variance + 2 * seen.covariance + seen.fade_variance
-    return total(view.weight * sqrt(most(variance, 0)))
+    return total(view.weight * view.ceiling * sqrt(most(variance, 0)))
 
 
-@vector_kernel
+@vector_helper
 def _probe(link: Link, ahead_s: float, held: float, price: float) -> int:
     tuning = link.tuning
     tempered = by_hold(1.0, tuning.held_probe_share, held)
     view = outlook(
         link, ahead_s, held, tuning.probe_optimism * tempered, tuning.probe_tilt * tempered
     )
-    return best_rung(link, view, price * tuning.probe_price)[0]
+    return best_rung(link, view, look_around(link, view), price * tuning.probe_price)[0]
 
 
 @inlined
@@ -125,6 +207,8 @@ def _scout(link: Link, steady: int) -> int:
 @inlined
 def _is_unreachable(link: Link, chance: float) -> bool:
     own, tuning = link.own, link.tuning
+    if dips_too_often(own, tuning) and own.sent >= _ENOUGH_TO_JUDGE:
+        return True
     if 1 - chance <= tuning.max_outage:
         return False
     if chance < _HOPELESS_CHANCE or likely_floor(own, tuning) > tuning.max_outage:

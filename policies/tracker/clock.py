@@ -131,8 +131,9 @@ def is_shadowing(link: Row) -> bool:
 
 @inlined
 def is_unheard(link: Row) -> bool:
-    """Whether feedback has stopped, so that exploring would teach nothing."""
-    return bool(link.advised_in_round > _LONGEST_ROUND * link.advised_per_round + _PATIENCE)
+    """Whether feedback has stopped or has yet to begin, so that exploring may teach nothing."""
+    has_stopped = link.advised_in_round > _LONGEST_ROUND * link.advised_per_round + _PATIENCE
+    return bool(has_stopped or link.rounds == 0)
 
 
 @inlined

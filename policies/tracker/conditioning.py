@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from linkpilot.policies.jit import inlined, vector_kernel
+from linkpilot.policies.jit import inlined, vector_helper
 from linkpilot.policies.tracker.bank import (
     Evidence,
     Forecast,
@@ -29,10 +29,9 @@ from linkpilot.policies.tracker.evidence import (
     single_outcome,
     trail_reports,
 )
-from linkpilot.policies.tracker.ladder import (
-    health,
-)
-from linkpilot.policies.tracker.lanes import Lanes, Row, least, most, sqrt, total
+from linkpilot.policies.tracker.history import remember_outcome, remember_report, remember_snr
+from linkpilot.policies.tracker.ladder import health
+from linkpilot.policies.tracker.lanes import LANES, Lanes, Row, least, most, sqrt, total
 from linkpilot.policies.tracker.normal import cdf
 from linkpilot.policies.tracker.state import Link, threshold_db
 
@@ -88,6 +87,9 @@ def condition_on_outcome(link: Link, heard: Heard) -> Verdict:
     _learn_floor(own, tuning, blamed, 1.0 if heard.escaped else heard.worth)
     _keep_in_reach(own, tuning, heard.sent_s)
     own.since_nack_s *= heard.lost == 0
+    remember_outcome(own, threshold_db(link, heard.rung), heard.lost)
+    if elapsed_s > 0 or own.moments == 0:
+        remember_snr(own, elapsed_s)
     return Verdict(clear, chance, total(own.weight * blamed), surprise)
 
 
@@ -117,7 +119,7 @@ def _evidence_of(
     return evidence, cdf(mean_db / sqrt(variance + width + doubt)), floor
 
 
-@vector_kernel
+@vector_helper
 def learn_report(own: Row, tuning: Row, measurement: Row, now_s: float) -> None:
     if own.reports == 0 and own.rounds == 0:
         # Skewed filters linearise badly far from their level, so start near the first report.
@@ -129,7 +131,11 @@ def learn_report(own: Row, tuning: Row, measurement: Row, now_s: float) -> None:
     window_s = tuning.report_window * abs(taken_s - own.report_at_s) + tuning.least_window_s
     likelihood, surprise = update(own, tuning, seen, evidence, False, 1.0, window_s)
     reweigh(own, tuning, likelihood, _forgotten(tuning, elapsed_s))
-    trail_reports(own, max(taken_s - own.report_at_s, 0.0))
+    gap_s = max(taken_s - own.report_at_s, 0.0)
+    trail_reports(own, gap_s)
+    remember_report(own, total(evidence.anchor_db) / LANES, gap_s)
+    if elapsed_s > 0 or own.moments == 0:
+        remember_snr(own, elapsed_s)
     own.report_at_s = max(own.report_at_s, taken_s)
     own.reports = min(own.reports + 1, 1e6)
     gain = tuning.report_gain + tuning.early_report_gain / (own.reports + _FIRST_NOISE_WORTH)

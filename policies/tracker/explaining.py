@@ -8,7 +8,8 @@ from linkpilot.policies.tracker.clock import uses_per_advice
 from linkpilot.policies.tracker.floor import likely_floor
 from linkpilot.policies.tracker.ladder import health
 from linkpilot.policies.tracker.lanes import total
-from linkpilot.policies.tracker.outlook import outlook, own_terms, success
+from linkpilot.policies.tracker.learnt import consult
+from linkpilot.policies.tracker.outlook import chance_of, outlook
 from linkpilot.policies.tracker.price import outage_price
 from linkpilot.policies.tracker.state import TrackerState, link_at, threshold_db
 
@@ -59,17 +60,18 @@ def _describe(
     link = link_at(links, rungs, groups, tuning, ladder, blocked, 0)
     own = link.own
     ahead_s = max(now_s + own.skew_s - own.bank_s, 0.0)
+    price = outage_price(own, link.tuning, uses_per_advice(own))
     for column, optimism in enumerate((0.0, -_BOUND_DEVIATIONS, _BOUND_DEVIATIONS)):
         view = outlook(link, ahead_s, 1.0, optimism, 0.0)
+        if not link.tuning.contended:
+            view = consult(link, view, ahead_s, 1.0, price)[0]
         for rung in range(len(ladder)):
             arm, share = ladder[rung].arm, health(link.rungs[rung], link.tuning)
-            base, kept = own_terms(link, view, rung)
-            columns[column, arm] = min(base + kept * success(link, view, rung), 1.0)
+            columns[column, arm] = min(chance_of(link, view, rung), 1.0)
             columns[3, arm], columns[4, arm] = share, threshold_db(link, rung)
     seen = view.seen
     snr_db = total(own.weight * (seen.level + seen.fade))
     apart_db = seen.level + seen.fade - snr_db
     variance = seen.level_variance + 2 * seen.covariance + seen.fade_variance + apart_db * apart_db
-    price = outage_price(own, link.tuning, uses_per_advice(own))
     deviation_db = max(total(own.weight * variance), 0.0) ** 0.5
     return snr_db, deviation_db, total(own.weight * own.bias), likely_floor(own, link.tuning), price

@@ -4,6 +4,10 @@ The bank alone cannot tell such loss from brief, deep dips that a slower rate wo
 before it is excused, a few transmissions audit it on the safest arm. On a contended medium
 collisions are expected and the safest arm need not be the most reliable, so there the floor is
 excused at once, and audits go round the slower rates to give each a record.
+
+Fades below the safest arm's threshold are the other kind. A loss on that arm never counts. On
+other arms, what it would have lost too is only a forecast. That is excused within the promise's
+leeway, and beyond it once losses on the safest arm have shown the target to be out of reach.
 """
 
 import math
@@ -11,6 +15,7 @@ import math
 import numpy as np
 
 from linkpilot.policies.jit import inlined
+from linkpilot.policies.tracker.history import SHARE_STEP, moved
 from linkpilot.policies.tracker.lanes import Row, total
 
 FLOOR_FIELDS = [
@@ -18,14 +23,21 @@ FLOOR_FIELDS = [
     ("audit_losses", np.float32),
     ("since_audit", np.float32),
     ("usual_floor", np.float32),
+    ("seen_dips", np.float32),  # losses on the safest arm, as a share of all transmissions
     ("audit_rung", np.int16),
+    ("foreseen_dips", np.int16),  # for advice that may be in flight, in SHARE_STEP
 ]
 
 # Shares of the target. A floor this near it leaves no room to find the right rate.
 _EXCUSED_FROM, _EXCUSED_FULLY = 0.8, 1.0
+_DIPS_BELIEVED = 0.85  # they are a forecast, and the promise should survive its errors
+_ALWAYS_EXCUSED = 0.05  # of the target: half of what the promise allows beyond it
+_DIPS_PER_SEEN = 2.0  # about as many again come while another arm is in use
+_FIRST_LOSSES, _DIPS_MEMORY = 10.0, 100.0  # in losses allowed
 _CONFIRMED = 3.0  # losses
 _NEW_FOR = 400.0  # transmissions
 _AGREEMENT = 1.5
+_FEW, _PLAIN_FLOOR = 4, 0.1
 _AUDIT_MEMORY_LOSSES = 30.0
 
 
@@ -48,14 +60,14 @@ def newly_found_floor(link: Row, tuning: Row, count: float) -> float:
 
 
 @inlined
-def excused_loss(link: Row, tuning: Row, counts: Row, blamed: float) -> float:
+def excused_loss(link: Row, tuning: Row, counts: Row, sent: float, blamed: float) -> float:
     """The part of an outcome's share lost that does not count, if the bank `blamed` so much.
 
     `counts` is the record of the outcome's rung.
     """
     floor = likely_floor(link, tuning)
-    excused = (floor / tuning.max_outage - _EXCUSED_FROM) / (_EXCUSED_FULLY - _EXCUSED_FROM)
-    if excused <= 0:
+    excused = _excused_share(tuning, floor)
+    if excused == 0:
         return 0.0
     if tuning.contended:
         # Whatever the bank thinks, loss that another rung's record escapes was avoidable.
@@ -65,7 +77,45 @@ def excused_loss(link: Row, tuning: Row, counts: Row, blamed: float) -> float:
     else:
         # An audit that roughly agrees is agreement.
         blamed *= min(_AGREEMENT * floor / total(link.weight * link.floor), 1.0)
-    return float(min(excused, 1.0) * blamed)
+        if sent > _FEW and floor < _PLAIN_FLOOR:
+            # In counts, fast fading passes for a low floor on every arm. Only the audit can tell.
+            blamed = min(floor, link.audit_losses / (link.audited + 1))
+    return excused * blamed
+
+
+@inlined
+def foresee_dips(link: Row, chance: float, held: float) -> None:
+    """`chance` is that of the SNR being too low for the safest arm at a coming transmission."""
+    link.foreseen_dips = moved(link.foreseen_dips, chance / SHARE_STEP, 0.3 if held < 2 else 1.0)
+
+
+@inlined
+def count_dips(link: Row, tuning: Row, count: float, lost_on_safest: float) -> None:
+    memory = min(link.sent + _FIRST_LOSSES / tuning.max_outage, _DIPS_MEMORY / tuning.max_outage)
+    link.seen_dips += (lost_on_safest - link.seen_dips) * count / (memory + count)
+    link.seen_dips = max(link.seen_dips, 1e-9)
+
+
+@inlined
+def excused_dips(link: Row, tuning: Row) -> float:
+    """The share of transmissions on a faster arm that is taken to have been lost anyway."""
+    dips = _DIPS_PER_SEEN * link.seen_dips
+    most = _ALWAYS_EXCUSED * tuning.max_outage + _excused_share(tuning, dips) * link.seen_dips
+    # Dips that were too quick to tell from a floor have been excused as one.
+    unexcused = 1 - _excused_share(tuning, likely_floor(link, tuning))
+    return float(unexcused * min(_DIPS_BELIEVED * link.foreseen_dips * SHARE_STEP, most))
+
+
+@inlined
+def dips_too_often(link: Row, tuning: Row) -> bool:
+    least = min(link.seen_dips, link.foreseen_dips * SHARE_STEP)
+    return bool(_DIPS_PER_SEEN * least > tuning.max_outage)
+
+
+@inlined
+def _excused_share(tuning: Row, unavoidable: float) -> float:
+    share = (unavoidable / tuning.max_outage - _EXCUSED_FROM) / (_EXCUSED_FULLY - _EXCUSED_FROM)
+    return float(min(max(share, 0.0), 1.0))
 
 
 @inlined

@@ -12,6 +12,7 @@ from linkpilot.policies.jit import inlined
 from linkpilot.policies.mixtures import falling_rate_order
 from linkpilot.policies.tracker.bank import Surprise
 from linkpilot.policies.tracker.lanes import Row
+from linkpilot.policies.tracker.packing import MOST_SHORT, in_steps
 
 RUNG = np.dtype(
     [
@@ -30,7 +31,7 @@ RUNG = np.dtype(
 )
 RUNG_STATE = np.dtype(
     [
-        ("offset_db", np.float32),
+        ("offset", np.int16),  # in OFFSET_STEP_DB
         ("due", np.float32),  # ACKs that the bank expected of late
         ("missing", np.float32),  # those of them that did not come
         ("tried", np.float32),  # recent transmissions; an aggregate is one
@@ -39,7 +40,8 @@ RUNG_STATE = np.dtype(
 )
 GROUP_STATE = np.dtype([("offset_db", np.float32), ("variance", np.float32)])
 
-_MAX_OFFSET_DB = 6.0
+OFFSET_STEP_DB = 6 / MOST_SHORT
+
 _MAX_GROUP_OFFSET_DB = 60.0
 _LEAST_HEALTH = 0.02
 _FORGOTTEN = 1e-6
@@ -78,9 +80,8 @@ def surplus(own: Row, tuning: Row) -> float:
 @inlined
 def _believed(own: Row, tuning: Row, acks: float) -> float:
     """As a share of the ACKs due. A small one is noise or the bank's to explain: play it down."""
-    share = max(acks, 0.0) / (own.due + tuning.health_prior)
-    doubt = tuning.health_doubt**2
-    return float(share * share * share * (1 + doubt) / (share * share + doubt))
+    acks, due, doubt = max(acks, 0.0), own.due + tuning.health_prior, tuning.health_doubt**2
+    return float(acks**3 * (1 + doubt) / (due * (acks**2 + doubt * due**2)))
 
 
 @inlined
@@ -91,8 +92,7 @@ def learn_rung(
     kept = tuning.health_memory / (tuning.health_memory + count)
     own.due = own.due * kept + count * chance
     own.missing = own.missing * kept + count * (chance - 1 + lost)
-    offset_db = own.offset_db - tuning.rung_gain * pull
-    own.offset_db = min(max(offset_db, -_MAX_OFFSET_DB), _MAX_OFFSET_DB)
+    own.offset = in_steps(own.offset - tuning.rung_gain * pull / OFFSET_STEP_DB)
 
 
 @inlined
@@ -106,11 +106,9 @@ def learn_group(group: Row, surprise: Surprise) -> None:
 def forget_rung(own: Row, tuning: Row, wear: float) -> None:
     kept = 1 / (1 + wear * tuning.health_decay)
     own.due, own.missing = own.due * kept, own.missing * kept
-    own.offset_db /= 1 + wear * tuning.rung_decay
+    own.offset = in_steps(own.offset / (1 + wear * tuning.rung_decay))
     if own.due + abs(own.missing) < _FORGOTTEN:
         own.due = own.missing = 0
-    if abs(own.offset_db) < _FORGOTTEN:
-        own.offset_db = 0
 
 
 @inlined

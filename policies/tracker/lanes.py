@@ -26,8 +26,8 @@ Lanes = Any
 Row = Any
 """One record of a structured array, by reference."""
 
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_INTS = ir.VectorType(ir.IntType(32), LANES)
+FLOATS = ir.VectorType(ir.FloatType(), LANES)
+INTS = ir.VectorType(ir.IntType(32), LANES)
 _FLAGS = ("contract", "nsz", "arcp")
 _MANTISSA_BITS, _EXPONENT_BIAS = 23, 127
 
@@ -40,22 +40,22 @@ class _LanesType(types.Type):  # type: ignore[misc]
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
+        super().__init__(manager, numba_type, FLOATS)
 
 
-_LANES_TYPE = _LanesType()
+LANES_TYPE = _LanesType()
 
 
 def _as_vector(context: Any, builder: Any, value: Any, numba_type: Any) -> Any:
-    if numba_type == _LANES_TYPE:
+    if numba_type == LANES_TYPE:
         return value
     number = context.cast(builder, value, numba_type, types.float32)
-    first = builder.insert_element(_FLOATS(ir.Undefined), number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, _INTS(None))
+    first = builder.insert_element(FLOATS(ir.Undefined), number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, INTS(None))
 
 
-def _compiles_to(
-    emit: Callable[..., Any], result: Any = _LANES_TYPE
+def compiles_to(
+    emit: Callable[..., Any], result: Any = LANES_TYPE
 ) -> Callable[[Function], Function]:
     """Make a function, given any Lanes in a kernel, the code that `emit(builder, ...)` writes."""
 
@@ -64,7 +64,7 @@ def _compiles_to(
             key = function
 
             def generic(self, args: Any, kwargs: Any) -> Any:
-                return signature(result, *args) if _LANES_TYPE in args else None
+                return signature(result, *args) if LANES_TYPE in args else None
 
         def lower(context: Any, builder: Any, called: Any, values: Any) -> Any:
             pairs = zip(values, called.args, strict=True)
@@ -81,7 +81,7 @@ def _compiles_to(
 
 def _llvm(name: str) -> Callable[..., Any]:
     def emit(builder: Any, vector: Any) -> Any:
-        declared = ir.FunctionType(_FLOATS, [_FLOATS])
+        declared = ir.FunctionType(FLOATS, [FLOATS])
         callee = cgutils.get_or_insert_function(builder.module, declared, f"llvm.{name}.v16f32")
         return builder.call(callee, [vector])
 
@@ -97,58 +97,58 @@ def _pick(comparison: str) -> Callable[..., Any]:
 
 
 for _name, _instruction in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")):
-    _compiles_to(_arithmetic(_instruction))(getattr(operator, _name))
-    _compiles_to(_arithmetic(_instruction))(getattr(operator, "i" + _name))
-_compiles_to(lambda builder, vector: builder.fneg(vector))(operator.neg)
-_compiles_to(_llvm("fabs"))(abs)
+    compiles_to(_arithmetic(_instruction))(getattr(operator, _name))
+    compiles_to(_arithmetic(_instruction))(getattr(operator, "i" + _name))
+compiles_to(lambda builder, vector: builder.fneg(vector))(operator.neg)
+compiles_to(_llvm("fabs"))(abs)
 
 
-@_compiles_to(_llvm("sqrt"))
+@compiles_to(_llvm("sqrt"))
 def sqrt(x: Lanes) -> Lanes:
     return np.sqrt(x)
 
 
-@_compiles_to(_llvm("rint"))
+@compiles_to(_llvm("rint"))
 def rounded(x: Lanes) -> Lanes:
     return np.rint(x)
 
 
-@_compiles_to(_pick("<"))
+@compiles_to(_pick("<"))
 def least(a: Lanes, b: Lanes) -> Lanes:
     return np.minimum(a, b)
 
 
-@_compiles_to(_pick(">"))
+@compiles_to(_pick(">"))
 def most(a: Lanes, b: Lanes) -> Lanes:
     return np.maximum(a, b)
 
 
 def _emit_select(builder: Any, test: Any, then: Any, otherwise: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", test, _FLOATS(None)), then, otherwise)
+    return builder.select(builder.fcmp_ordered(">", test, FLOATS(None)), then, otherwise)
 
 
-@_compiles_to(_emit_select)
+@compiles_to(_emit_select)
 def if_positive(test: Lanes, then: Lanes, otherwise: Lanes) -> Lanes:
     return np.where(test > 0, then, otherwise)
 
 
 def _emit_power_of_two(builder: Any, whole: Any) -> Any:
-    exponent = builder.add(builder.fptosi(whole, _INTS), _INTS([_EXPONENT_BIAS] * LANES))
-    return builder.bitcast(builder.shl(exponent, _INTS([_MANTISSA_BITS] * LANES)), _FLOATS)
+    exponent = builder.add(builder.fptosi(whole, INTS), INTS([_EXPONENT_BIAS] * LANES))
+    return builder.bitcast(builder.shl(exponent, INTS([_MANTISSA_BITS] * LANES)), FLOATS)
 
 
-@_compiles_to(_emit_power_of_two)
+@compiles_to(_emit_power_of_two)
 def power_of_two(whole: Lanes) -> Lanes:
     """For whole numbers from -126 to 127."""
     return np.exp2(whole)
 
 
 def _emit_exponent(builder: Any, vector: Any) -> Any:
-    biased = builder.lshr(builder.bitcast(vector, _INTS), _INTS([_MANTISSA_BITS] * LANES))
-    return builder.sitofp(builder.sub(biased, _INTS([_EXPONENT_BIAS] * LANES)), _FLOATS)
+    biased = builder.lshr(builder.bitcast(vector, INTS), INTS([_MANTISSA_BITS] * LANES))
+    return builder.sitofp(builder.sub(biased, INTS([_EXPONENT_BIAS] * LANES)), FLOATS)
 
 
-@_compiles_to(_emit_exponent)
+@compiles_to(_emit_exponent)
 def exponent(x: Lanes) -> Lanes:
     """floor(log2(x)), for normal positive numbers."""
     return np.floor(np.log2(x))
@@ -156,12 +156,12 @@ def exponent(x: Lanes) -> Lanes:
 
 def _emit_total(builder: Any, vector: Any) -> Any:
     for half in (8, 4, 2, 1):
-        swapped = builder.shuffle_vector(vector, vector, _INTS([i ^ half for i in range(LANES)]))
+        swapped = builder.shuffle_vector(vector, vector, INTS([i ^ half for i in range(LANES)]))
         vector = builder.fadd(vector, swapped)
     return builder.fpext(builder.extract_element(vector, ir.IntType(32)(0)), ir.DoubleType())
 
 
-@_compiles_to(_emit_total, types.float64)
+@compiles_to(_emit_total, types.float64)
 def total(x: Lanes) -> float:
     return float(np.sum(x))
 
@@ -171,7 +171,7 @@ class _LanesRecord(types.Record):  # type: ignore[misc]
         self.plain = plain
         field_type = types.NestedArray(types.float32, (LANES,))
         fields = [
-            (name, {"type": _LANES_TYPE if kind == field_type else kind, "offset": offset})
+            (name, {"type": LANES_TYPE if kind == field_type else kind, "offset": offset})
             for name, (kind, offset, *_) in plain.fields.items()
         ]
         super().__init__(fields, plain.size, aligned=False)

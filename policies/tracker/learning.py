@@ -1,7 +1,7 @@
 """All that one link learns from an outcome: the SNR, its rungs, its debt and its regret."""
 
 from linkpilot.policies.interface import Records
-from linkpilot.policies.jit import inlined, vector_kernel
+from linkpilot.policies.jit import inlined, vector_helper
 from linkpilot.policies.tracker.bank import (
     start,
 )
@@ -17,7 +17,14 @@ from linkpilot.policies.tracker.evidence import (
     refitted,
     start_reports,
 )
-from linkpilot.policies.tracker.floor import excused_loss, newly_found_floor, record_audit
+from linkpilot.policies.tracker.floor import (
+    count_dips,
+    excused_dips,
+    excused_loss,
+    newly_found_floor,
+    record_audit,
+)
+from linkpilot.policies.tracker.history import SHARE_STEP
 from linkpilot.policies.tracker.ladder import (
     forget_group,
     forget_rung,
@@ -26,11 +33,11 @@ from linkpilot.policies.tracker.ladder import (
     learn_rung,
 )
 from linkpilot.policies.tracker.lanes import Row
-from linkpilot.policies.tracker.price import charge, forgive
+from linkpilot.policies.tracker.price import charge, foresee, forgive
 from linkpilot.policies.tracker.regret import book_regret
 from linkpilot.policies.tracker.scouting import look_past_holes, note_scouting
 from linkpilot.policies.tracker.state import Link, safest_rung
-from linkpilot.policies.tracker.tally import weigh_tally
+from linkpilot.policies.tracker.tally import distress, weigh_tally
 
 _WEAR_PER_SWEEP = 64.0  # rungs are aged together, once this much has built up
 _SURE = 0.95  # that the SNR was high enough, for an outcome to count as an audit
@@ -48,7 +55,7 @@ def start_link(own: Row, groups: Records, tuning: Row, now_s: float) -> None:
         group.variance = tuning.group_variance
 
 
-@vector_kernel
+@vector_helper
 def learn_outcome(link: Link, outcome: Row, now_s: float) -> None:
     own, tuning = link.own, link.tuning
     heard = _hear(link, outcome, now_s)
@@ -58,7 +65,7 @@ def learn_outcome(link: Link, outcome: Row, now_s: float) -> None:
         weigh_tally(own, counts, tuning, heard.lost, verdict.chance * health(counts, tuning))
     _learn_corrections(link, heard, verdict)
     _settle(link, heard, verdict)
-    note_scouting(own, heard.rung, heard.lost, verdict.clear * health(counts, tuning))
+    note_scouting(own, tuning, heard.rung, heard.lost, verdict.clear * health(counts, tuning))
     counts.tried += heard.sent
     counts.acked += heard.sent * (1 - heard.lost)
     own.wear += heard.worth
@@ -94,15 +101,18 @@ def _learn_corrections(link: Link, heard: Heard, verdict: Verdict) -> None:
     learn_group(link.groups[link.ladder[heard.rung].group], surprise)
 
 
-@vector_kernel
+@vector_helper
 def _sweep(link: Link) -> float:
     """Age the rungs and groups, and return the regret since the last sweep."""
     for rung in link.rungs:
         forget_rung(rung, link.tuning, link.own.wear)
     for group in link.groups:
         forget_group(group, link.tuning, link.own.wear)
-    regret = book_regret(link, 1 / (1 + link.own.wear * link.tuning.tally_decay))
-    look_past_holes(link.own, link.rungs, link.ladder[link.own.steady_rung].group_end - 1)
+    decay = link.tuning.tally_decay + link.tuning.distressed_decay * distress(link.own, link.tuning)
+    regret = book_regret(link, 1 / (1 + link.own.wear * decay))
+    look_past_holes(
+        link.own, link.tuning, link.rungs, link.ladder[link.own.steady_rung].group_end - 1
+    )
     link.own.wear = 0
     return regret
 
@@ -111,17 +121,22 @@ def _sweep(link: Link) -> float:
 def _settle(link: Link, heard: Heard, verdict: Verdict) -> None:
     """Charge the losses that a safer arm could have avoided, if the arm was the one advised."""
     own, tuning = link.own, link.tuning
-    excused = excused_loss(own, tuning, link.rungs[heard.rung], verdict.blamed)
+    excused = excused_loss(own, tuning, link.rungs[heard.rung], heard.sent, verdict.blamed)
     forgive(
         own,
         tuning,
         heard.sent,
         1.0 if is_shadowing(own) else newly_found_floor(own, tuning, heard.sent),
     )
-    if heard.rung == safest_rung(link):
+    is_safest = heard.rung == safest_rung(link)
+    count_dips(own, tuning, heard.sent, heard.lost * is_safest)
+    if is_safest:
         excused = heard.lost
         if verdict.clear > _SURE:
             record_audit(own, tuning, heard.sent, heard.sent * heard.lost)
     if is_heeded(own, link.ladder[heard.rung].arm):
-        charged = heard.sent * (heard.lost - excused)
+        dips = 0.0 if is_safest else excused_dips(own, tuning)
+        charged = heard.sent * (heard.lost - excused - dips)
+        risk = 0.0 if is_safest else own.recent_risk * SHARE_STEP - dips
+        foresee(own, tuning, heard.sent, heard.sent * risk)
         charge(own, tuning, link.ladder[heard.rung].rate, heard.sent, charged, uses_per_advice(own))

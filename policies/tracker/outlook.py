@@ -3,15 +3,15 @@
 import math
 from typing import NamedTuple
 
-from linkpilot.policies.jit import inlined, vector_kernel
+from linkpilot.policies.jit import inlined
 from linkpilot.policies.tracker.bank import Forecast, forecast, margin
 from linkpilot.policies.tracker.clock import by_hold
 from linkpilot.policies.tracker.ladder import health, surplus
-from linkpilot.policies.tracker.lanes import Lanes, least, most, sqrt, total
+from linkpilot.policies.tracker.lanes import Lanes, Row, least, most, sqrt, total
 from linkpilot.policies.tracker.normal import exp
 from linkpilot.policies.tracker.price import guard_db
 from linkpilot.policies.tracker.state import Link, allows, safest_rung, threshold_db
-from linkpilot.policies.tracker.tally import tally_terms
+from linkpilot.policies.tracker.tally import distress, tally_terms, trust_in_tally
 
 _MOST_TILTED_DB = 15.0
 _DEAD = 1e-4
@@ -23,10 +23,20 @@ class Outlook(NamedTuple):
     seen: Forecast
     raised_db: Lanes
     extra_variance: Lanes
-    weight: Lanes  # less each filter's floor
+    weight: Lanes
+    ceiling: Lanes  # what is left by each filter's floor
+    shift: Lanes  # of its curve, in deviations
+    steepness: Lanes
     group_optimism: float
     tally_trust: float
     tally_optimism: float
+
+
+class Nearby(NamedTuple):
+    """The `success` of a few rungs around the steady one."""
+
+    first: int
+    successes: tuple[float, ...]
 
 
 @inlined
@@ -51,10 +61,13 @@ def outlook(link: Link, ahead_s: float, held: float, optimism: float, tilt: floa
         seen,
         optimism * tuning.boldness * sqrt(most(learnable, 0)) - guard_db(own, tuning, held),
         tuning.curve_variance + own.curve_variance + jumps,
-        weight * (1 - own.floor),
+        weight,
+        1 - own.floor,
+        0 * weight,
+        tuning.steepness,
         optimism * tuning.group_optimism,
-        min(own.tally_trust + tilt * tuning.tally_curiosity, 1.0) if tuning.contended else 0.0,
-        optimism * tuning.tally_optimism,
+        trust_in_tally(own, tuning, tilt),
+        optimism * (tuning.tally_optimism + tuning.distressed_optimism * distress(own, tuning)),
     )
 
 
@@ -64,10 +77,21 @@ def success(link: Link, view: Outlook, rung: int) -> float:
     tuning = link.tuning
     doubt = link.groups[link.ladder[rung].group].variance
     threshold = threshold_db(link, rung) - view.group_optimism * math.sqrt(doubt)
+    return total(view.weight * view.ceiling * curves(tuning, view, threshold, doubt)[0])
+
+
+@inlined
+def curves(tuning: Row, view: Outlook, threshold: float, doubt: float) -> tuple[Lanes, Lanes]:
+    """Each filter's chance that the SNR is high enough, and its margin in deviations."""
     mean_db, variance, _ = margin(tuning, view.seen, threshold - view.raised_db)
-    z = mean_db / sqrt(variance + view.extra_variance + doubt)
+    z = mean_db / sqrt(variance + view.extra_variance + doubt) + view.shift
     # With 1.6 and 0.07 this is Φ. Each filter's own figures make up for the shape that it misses.
-    return total(view.weight / (1 + exp(-z * (tuning.steepness + tuning.lightness * z * z))))
+    return 1 / (1 + exp(-z * (view.steepness + tuning.lightness * z * z))), z
+
+
+@inlined
+def highest_chance(view: Outlook) -> float:
+    return total(view.weight * view.ceiling)
 
 
 @inlined
@@ -75,22 +99,50 @@ def own_terms(link: Link, view: Outlook, rung: int) -> tuple[float, float]:
     """A rung's chance of an ACK is the first of these, plus the second times its `success`."""
     share = health(link.rungs[rung], link.tuning)
     if link.tuning.contended:
-        share = min(share + surplus(link.rungs[rung], link.tuning), 1 / total(view.weight))
+        share = min(share + surplus(link.rungs[rung], link.tuning), 1 / highest_chance(view))
     if view.tally_trust == 0:
         return 0.0, share
     own, borrowed = tally_terms(link.rungs[rung], link.tuning, view.tally_optimism)
     return view.tally_trust * own, share * (1 - view.tally_trust * (1 - borrowed))
 
 
-@vector_kernel
-def best_rung(link: Link, view: Outlook, price: float) -> tuple[int, float]:
+@inlined
+def chance_of(link: Link, view: Outlook, rung: int) -> float:
+    base, share = own_terms(link, view, rung)
+    return base + share * success(link, view, rung)
+
+
+@inlined
+def look_around(link: Link, view: Outlook) -> Nearby:
+    """Worked out together, which is much quicker than one by one as a search comes to them."""
+    first, last = link.own.steady_rung - 2, len(link.ladder) - 1
+    successes = (
+        success(link, view, max(first, 0)),
+        success(link, view, max(first + 1, 0)),
+        success(link, view, first + 2),
+        success(link, view, min(first + 3, last)),
+        success(link, view, min(first + 4, last)),
+        success(link, view, min(first + 5, last)),
+    )
+    return Nearby(first, successes)
+
+
+@inlined
+def _success_of(link: Link, view: Outlook, nearby: Nearby, rung: int) -> float:
+    if 0 <= rung - nearby.first < len(nearby.successes):
+        return nearby.successes[rung - nearby.first]
+    return success(link, view, rung)
+
+
+@inlined
+def best_rung(link: Link, view: Outlook, nearby: Nearby, price: float) -> tuple[int, float]:
     """The best allowed rung and its chance of an ACK.
 
     Each group is searched up and then down from the last steady rung's threshold. Success falls
     along a group, so one rung's bounds the next ones', and few need working out.
     """
     ladder, trust = link.ladder, view.tally_trust
-    ceiling = total(view.weight)
+    ceiling = highest_chance(view)
     most_share = 1 / ceiling if link.tuning.contended else 1.0
     best, best_value, best_chance = -1, -1.0, 0.0
     end = len(ladder)
@@ -107,7 +159,7 @@ def best_rung(link: Link, view: Outlook, price: float) -> tuple[int, float]:
                 worth = ladder[rung].rate * (1 + loyalty) + price
                 base, share = own_terms(link, view, rung)
                 if worth * (base + share * bound) > best_value and allows(link, rung):
-                    healthy = success(link, view, rung)
+                    healthy = _success_of(link, view, nearby, rung)
                     bound = healthy if step > 0 else bound
                     chance = base + share * healthy
                     if worth * chance > best_value:

@@ -13,13 +13,14 @@ from linkpilot.policies.interface import (
     Records,
     clear_rows,
 )
-from linkpilot.policies.jit import kernel
+from linkpilot.policies.jit import inlined, kernel
 from linkpilot.policies.tracker.choosing import advise
 from linkpilot.policies.tracker.conditioning import learn_report
 from linkpilot.policies.tracker.explaining import explain_link
 from linkpilot.policies.tracker.ladder import GROUP_STATE, RUNG_STATE, build_rungs
 from linkpilot.policies.tracker.lanes import with_lanes
 from linkpilot.policies.tracker.learning import learn_outcome, start_link
+from linkpilot.policies.tracker.packing import fetch_soon
 from linkpilot.policies.tracker.state import LINK, TrackerState, link_at
 from linkpilot.policies.tracker.tuning import build_tuning, fitted_constants
 
@@ -87,6 +88,13 @@ class Tracker(Policy[TrackerState]):
         return explain_link(link, self.tuning, self.ladder, blocked, now_s, mixture)
 
 
+@inlined
+def _fetch_next(links: Records, rungs: Records, rows: Records, row: int) -> None:
+    slot = rows[min(row + 1, len(rows) - 1)].slot
+    fetch_soon(links, slot)
+    fetch_soon(rungs, slot)
+
+
 @kernel
 def _start(links: Records, groups: Records, tuning: Records, slots: Ints, now_s: float) -> None:
     for slot in slots:
@@ -104,7 +112,8 @@ def _observe(
     outcomes: Records,
     now_s: float,
 ) -> None:
-    for outcome in outcomes:
+    for row, outcome in enumerate(outcomes):
+        _fetch_next(links, rungs, outcomes, row)
         link = link_at(links, rungs, groups, tuning, ladder, blocked, outcome.slot)
         learn_outcome(link, outcome, now_s)
 
@@ -129,5 +138,6 @@ def _choose(
     now_s: float,
 ) -> None:
     for row, choice in enumerate(choices):
+        _fetch_next(links, rungs, choices, row)
         link = link_at(links, rungs, groups, tuning, ladder, blocked, choice.slot)
         advise(link, choice, arms[row], hold, now_s)

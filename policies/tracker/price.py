@@ -27,8 +27,10 @@ PRICE_FIELDS = [
 _PROMISED_LOSSES = 1000.0  # the promise holds over this many losses' worth of transmissions
 _MAX_CREDIT = 40.0  # with the slack, under the tenth by which the promise may be missed
 _MAX_ARREARS = 500.0
+_SAVED_SHARE = 0.2  # of the losses allowed so far
 _LEAK = 4.0  # losses at under this many times the target are never a disaster
 _LOG_PRICE_RANGE = (-6.0, 7.0)
+_MOST_FORESEEN = 10.0  # times the target
 _MAX_MARGIN_DB = 15.0
 _HOPELESS_BY = 0.03  # a floor this far above the target
 _FORGIVENESS = 0.05  # share of the debt, for each loss beyond that
@@ -45,10 +47,20 @@ def charge(link: Row, tuning: Row, rate: float, count: float, lost: float, held:
     allowed, burst = tuning.max_outage * count, _burst(link, tuning, held)
     overspent = _spread_out(link, tuning, allowed, lost, burst) - allowed
     most_debt = _slack(link, tuning) + _MAX_MARGIN_DB * burst / tuning.guard_db
-    link.debt = min(max(link.debt + overspent, -_MAX_CREDIT - _reserve(tuning, burst)), most_debt)
+    most_credit = _MAX_CREDIT + _reserve(link, tuning, held)
+    link.debt = min(max(link.debt + overspent, -most_credit), most_debt)
     pace = min(count * tuning.max_outage * tuning.settling, 1.0)
-    settled = link.settled_price + pace * _pressure(link, tuning, burst) / burst
+    settled = link.settled_price + pace * _pressure(link, tuning, held, burst) / burst
     link.settled_price = min(max(settled, -tuning.settled_range), tuning.settled_range)
+
+
+@inlined
+def foresee(link: Row, tuning: Row, count: float, expected: float) -> None:
+    """Steer the price by the losses `expected` of these transmissions, sooner than debt could."""
+    allowed = tuning.max_outage * count
+    excess = min(expected - allowed, _MOST_FORESEEN * max(allowed, tuning.max_outage))
+    so_far = tuning.foresight_prior + link.sent * tuning.max_outage + allowed
+    link.settled_price += tuning.foresight * excess / so_far
 
 
 @inlined
@@ -87,8 +99,8 @@ def note_doubt(link: Row, tuning: Row, doubt_db: float, held: float) -> None:
 def outage_price(link: Row, tuning: Row, held: float) -> float:
     """What an outage costs, in the rates' unit."""
     burst = _burst(link, tuning, held)
-    guard = tuning.guard_price * _overdraft(link, tuning, burst)
-    logarithm = link.settled_price + _pressure(link, tuning, burst) + guard
+    guard = tuning.guard_price * _overdraft(link, tuning, held, burst)
+    logarithm = link.settled_price + _pressure(link, tuning, held, burst) + guard
     logarithm = min(max(logarithm, _LOG_PRICE_RANGE[0]), _LOG_PRICE_RANGE[1])
     rate = link.usual_rate + tuning.top_rate_share * tuning.top_rate
     doubt_db = link.usual_doubt_db + tuning.least_doubt_db
@@ -100,26 +112,26 @@ def outage_price(link: Row, tuning: Row, held: float) -> float:
 @inlined
 def guard_db(link: Row, tuning: Row, held: float) -> float:
     """What to add to every threshold."""
-    return float(tuning.guard_db * _overdraft(link, tuning, _burst(link, tuning, held)))
+    return float(tuning.guard_db * _overdraft(link, tuning, held, _burst(link, tuning, held)))
 
 
 @inlined
-def _overdraft(link: Row, tuning: Row, burst: float) -> float:
-    return float(max(link.debt - _slack(link, tuning), 0.0) / burst)
+def _overdraft(link: Row, tuning: Row, held: float, burst: float) -> float:
+    return float(max(link.debt + _reserve(link, tuning, held) - _slack(link, tuning), 0.0) / burst)
 
 
 @inlined
-def _pressure(link: Row, tuning: Row, burst: float) -> float:
+def _pressure(link: Row, tuning: Row, held: float, burst: float) -> float:
     """The price's logarithm follows the debt, but levels off: beyond that the guard acts."""
     scale = tuning.debt_scale + tuning.debt_scale_growth * math.sqrt(link.sent * tuning.max_outage)
-    pressure = (link.debt + _reserve(tuning, burst) / 2) / (scale * burst)
+    pressure = (link.debt + _reserve(link, tuning, held)) / (scale * burst)
     return float(pressure / math.sqrt(1 + (max(pressure, 0.0) / tuning.most_pressure) ** 2))
 
 
 @inlined
-def _reserve(tuning: Row, burst: float) -> float:
-    """Credit that is saved up against the next burst."""
-    return float(tuning.reserve * (burst - 1))
+def _reserve(link: Row, tuning: Row, held: float) -> float:
+    """Credit that is saved up, little by little, against the loss of a whole holding time."""
+    return float(min(tuning.reserve * (held - 1), _SAVED_SHARE * link.sent * tuning.max_outage))
 
 
 @inlined

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from linkpilot.policies.jit import inlined
+from linkpilot.policies.jit import inlined, vector_kernel
 from linkpilot.policies.mixtures import BLOCKED, best_goodput, pair_goodput
 from linkpilot.policies.tracker.bank import mean_snr_db
 from linkpilot.policies.tracker.ladder import health
@@ -24,7 +24,7 @@ _MODEL_WORTH = 3.0  # transmissions: what stands in for counts on arms that were
 _MODEL_SCALE_DB = 0.3
 
 
-@inlined
+@vector_kernel
 def book_regret(link: Link, kept: float) -> float:
     """What the estimate has grown by since the last call. Then counts fade to the share `kept`."""
     own, arms = link.own, len(link.ladder)
@@ -56,7 +56,11 @@ def _success(link: Link, rung: int, snr_db: float) -> float:
     counts = link.rungs[rung]
     modelled = health(counts, link.tuning) * (1 - total(link.own.weight * link.own.floor))
     modelled /= 1 + math.exp(min((threshold_db(link, rung) - snr_db) / _MODEL_SCALE_DB, 50.0))
-    return float((counts.acked + _MODEL_WORTH * modelled) / (counts.tried + _MODEL_WORTH))
+    # A few lucky ACKs on a far faster rung must not pass for a goodput that was there to be had.
+    steady = link.own.steady_rung
+    doubted = rung != steady + 1 and link.ladder[rung].rate > link.ladder[steady].rate
+    trusted = max(_MODEL_WORTH * modelled - doubted, 0.0)
+    return float((counts.acked + trusted) / (counts.tried + _MODEL_WORTH))
 
 
 @inlined

@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from linkpilot.policies.interface import Blocked, Records, is_allowed
-from linkpilot.policies.jit import inlined
+from linkpilot.policies.jit import inlined, viewing
 from linkpilot.policies.tracker.bank import BANK_FIELDS
 from linkpilot.policies.tracker.clock import CLOCK_FIELDS
 from linkpilot.policies.tracker.evidence import REPORT_FIELDS
 from linkpilot.policies.tracker.floor import FLOOR_FIELDS
+from linkpilot.policies.tracker.history import HISTORY_FIELDS
+from linkpilot.policies.tracker.ladder import OFFSET_STEP_DB
 from linkpilot.policies.tracker.lanes import Row, borrowed, with_lanes
 from linkpilot.policies.tracker.price import PRICE_FIELDS
 from linkpilot.policies.tracker.scouting import SCOUT_FIELDS
@@ -27,10 +29,11 @@ LINK = np.dtype(
         ("curve_variance", np.float32),  # dB²: how shallow this link's error curves are
         ("still_db", np.float32),  # where the channel has been since it last moved
         ("booked_regret", np.float32),  # of the transmissions in the rungs' counts
-        ("since_probe", np.float32),  # transmissions
+        ("since_probe", np.float32),  # decisions
         ("since_nack_s", np.float32),
         ("wear", np.float32),  # ageing that the rungs and groups have yet to get
         ("steady_rung", np.int16),
+        *HISTORY_FIELDS,
     ],
     align=True,
 )
@@ -54,7 +57,7 @@ class Link(NamedTuple):
     slot: int
 
 
-@inlined
+@viewing
 def link_at(
     links: Records,
     rungs: Records,
@@ -85,7 +88,7 @@ def threshold_db(link: Link, rung: int) -> float:
     """The table's threshold with this link's corrections."""
     nominal = link.ladder[rung]
     group = link.groups[nominal.group]
-    return float(nominal.threshold_db + link.rungs[rung].offset_db + group.offset_db)
+    return float(nominal.threshold_db + link.rungs[rung].offset * OFFSET_STEP_DB + group.offset_db)
 
 
 @inlined

@@ -1,7 +1,9 @@
 """Each rung's own record of ACKs, as a second opinion for links that no SNR describes.
 
 On Wi-Fi a rate can fail where a faster one works. The tally and the bank both predict every
-outcome, and the link trusts the tally as far as it has predicted better.
+outcome, and the link trusts the tally as far as it has predicted better. But either predicts the
+one rate in use about as well, so a link that loses much also gives the tally a hearing regardless:
+it probes by the records, and keeps them fresh.
 """
 
 import math
@@ -9,6 +11,7 @@ import math
 import numpy as np
 
 from linkpilot.policies.jit import inlined
+from linkpilot.policies.tracker.history import SHARE_STEP
 from linkpilot.policies.tracker.lanes import Row
 
 TALLY_FIELDS = [
@@ -29,6 +32,21 @@ def tally_terms(counts: Row, tuning: Row, optimism: float) -> tuple[float, float
     borrowed = tuning.tally_prior * (1 - tuning.tally_hope) * weight
     bonus = optimism * math.sqrt(weight * (own * (1 - own) + weight)) if optimism > 0 else 0.0
     return min(own + bonus, 1 - borrowed), borrowed
+
+
+@inlined
+def distress(link: Row, tuning: Row) -> float:
+    """From 0 to 1, as a contended link's usual loss grows."""
+    beyond = (link.usual_losses * SHARE_STEP - tuning.distress_from) / tuning.distress_span
+    return float(min(max(beyond, 0.0), 1.0)) if tuning.contended else 0.0
+
+
+@inlined
+def trust_in_tally(link: Row, tuning: Row, tilt: float) -> float:
+    """`tilt` is above 0 for a probe."""
+    hearing = tuning.distressed_curiosity if tilt else tuning.distressed_trust
+    trust = link.tally_trust + tilt * tuning.tally_curiosity + hearing * distress(link, tuning)
+    return float(min(trust, 1.0)) if tuning.contended else 0.0
 
 
 @inlined

@@ -1,7 +1,10 @@
 """The tracker's constants, whose values are in `tuning.json`.
 
 They come from `benchmarks/fit_tracker`. Some were then adjusted for what its trials weigh too
-little: the field faults in the tests, and the promise on lossy Wi-Fi.
+little: the field faults in the tests, and the promise with held advice and on lossy Wi-Fi.
+
+Those of probes and the tally act only on a contended medium. On a scheduled one the network was
+trained on the bank as it is, so a change to PER_FILTER or LEARNING needs a new network.
 """
 
 import json
@@ -14,6 +17,8 @@ import numpy as np
 
 from linkpilot.policies.interface import Floats, Problem, Records
 from linkpilot.policies.tracker.lanes import LANES_FIELD
+from linkpilot.policies.tracker.network import WEIGHTS_FIELD, fitted_weights
+from linkpilot.policies.tracker.packing import CACHE_LINE
 
 Constants = Mapping[str, Floats]
 
@@ -81,6 +86,12 @@ LEARNING = {
     "tally_mixing": "share of that evidence that each outcome forgets",
     "tally_for": "the most log-likelihood that may count for the tally",
     "tally_against": "and against it",
+    "distress_from": "the usual loss at which a link begins to give the tally a hearing",
+    "distress_span": "and how much more it takes to give it a full one",
+    "distressed_trust": "is then added for the steady arm",
+    "distressed_curiosity": "and for a probe",
+    "distressed_optimism": "to tally_optimism",
+    "distressed_decay": "to tally_decay",
     "group_variance": "dB²: of a group's offset, with nothing known",
     "group_decay": "per unit of wear",
 }
@@ -113,13 +124,15 @@ STEERING = {
     "debt_scale": "debt that multiplies a new link's price by e",
     "debt_scale_growth": "added to that, times the root of the losses allowed so far",
     "settling": "how fast the slow part of the price takes over from the debt",
+    "foresight": "how fast it follows the losses that decisions expect, which luck does not move",
+    "foresight_prior": "losses allowed before that slows down",
     "settled_range": "bounds its logarithm",
     "slack": "debt beyond which the guard acts",
     "slack_share": "added to that, as a share of the losses allowed so far",
     "guard_price": "added to the price's logarithm for each loss beyond the slack",
     "guard_db": "and to every threshold",
     "most_pressure": "the most that debt adds to the price's logarithm, short of the guard",
-    "reserve": "credit saved against bursts, per unit of their length",
+    "reserve": "credit saved, as a share of the transmissions that follow one advice",
     # For advice that is held for 200 transmissions.
     "held_price": "as price",
     "held_optimism": "as optimism",
@@ -133,6 +146,7 @@ STEERING = {
 _FROM_PROBLEM = ("max_outage", "lowest_db", "highest_db", "top_rate")
 TUNING = np.dtype(
     [
+        ("weights", WEIGHTS_FIELD),
         *(
             (name, LANES_FIELD)
             for name in (*PER_FILTER, "inverse_skew", "coupling", "averaging_hz")
@@ -156,7 +170,10 @@ def fitted_constants(contended: bool) -> Constants:
 
 def build_tuning(problem: Problem, ladder: Records, constants: Constants) -> Records:
     """One TUNING record, for this problem's target."""
-    tuning = np.zeros(1, TUNING)
+    # Weights that straddle two cache lines load at half the speed.
+    space = np.zeros(TUNING.itemsize + CACHE_LINE, np.uint8)
+    tuning = space[-space.ctypes.data % CACHE_LINE :][: TUNING.itemsize].view(TUNING)
+    tuning["weights"] = fitted_weights()
     for name in (*PER_FILTER, *LEARNING):
         tuning[name] = constants[name]
     tuning["prior"] /= tuning["prior"].sum()

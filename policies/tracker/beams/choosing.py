@@ -9,7 +9,7 @@ often, a distant beam seldom, and every beam at once when the serving one is wor
 from typing import NamedTuple
 
 from linkpilot.policies.interface import Blocked, Ints
-from linkpilot.policies.jit import inlined, vector_kernel
+from linkpilot.policies.jit import inlined, vector_helper
 from linkpilot.policies.tracker.bank import mean_snr_db
 from linkpilot.policies.tracker.beams.belief import ack_chance
 from linkpilot.policies.tracker.beams.drift import fading_db
@@ -40,7 +40,7 @@ class Stakes(NamedTuple):
     decisions_per_s: float  # of a beam's rest, over which its gain would be enjoyed
 
 
-@vector_kernel
+@vector_helper
 def advise_beams(
     link: BeamLink, blocked: Blocked, choice: Row, arms: Ints, hold: int, now_s: float
 ) -> None:

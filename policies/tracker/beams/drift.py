@@ -9,7 +9,7 @@ A resting beam may come to hold one of three things, each at its own rate:
 
 import math
 
-from linkpilot.policies.jit import inlined, vector_kernel
+from linkpilot.policies.jit import inlined, vector_helper
 from linkpilot.policies.tracker.bank import mean_snr_db
 from linkpilot.policies.tracker.beams.belief import blur, bump, useless
 from linkpilot.policies.tracker.beams.state import BeamLink, beam_at, neighbours_of
@@ -39,7 +39,7 @@ def start_search(link: BeamLink, now_s: float) -> None:
         beam.rest_s, beam.trail = tuning.first_rest_s, 1 / len(link.beams)
 
 
-@vector_kernel
+@vector_helper
 def age_beams(link: BeamLink, now_s: float) -> None:
     """Bring every belief up to the link's own time."""
     search = link.search

@@ -2,7 +2,7 @@
 
 import math
 
-from linkpilot.policies.jit import inlined, vector_kernel
+from linkpilot.policies.jit import inlined, vector_helper
 from linkpilot.policies.tracker.beams.belief import (
     ack_chance,
     conditioned,
@@ -14,7 +14,7 @@ from linkpilot.policies.tracker.clock import time_of_outcome, uses_per_advice
 from linkpilot.policies.tracker.floor import likely_floor
 from linkpilot.policies.tracker.lanes import Lanes, Row, if_positive, total
 from linkpilot.policies.tracker.learning import learn_outcome
-from linkpilot.policies.tracker.price import charge
+from linkpilot.policies.tracker.price import charge, foresee
 from linkpilot.policies.tracker.state import threshold_db
 
 _NOT_ADVISED = -2  # an arm that the link's clock cannot be waiting for
@@ -28,7 +28,7 @@ _MOST_TRIED = 65_535
 _HEEDED_WITHIN_S = 0.5  # losses on a beam that was not advised are not ours to repay
 
 
-@vector_kernel
+@vector_helper
 def learn_beam_outcome(link: BeamLink, outcome: Row, now_s: float) -> None:
     search, tuning, serving = link.search, link.tuning, link.serving
     arm = outcome.arm
@@ -94,6 +94,7 @@ def _charge_for_search(link: BeamLink, sent: float, delivered: float, held: floa
     instalment = due * search.search_losses if search.search_losses > 1e-6 else 0.0
     search.search_losses -= instalment
     if sent > 0 or instalment > 0:
+        foresee(serving.own, serving.tuning, sent, instalment)
         charge(serving.own, serving.tuning, serving.own.usual_rate, sent, instalment, held)
 
 

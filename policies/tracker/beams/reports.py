@@ -5,7 +5,7 @@ weaker than those, and need not be probed. Such reports give themselves away: fr
 next most beams stay and some change, though the serving beam did not.
 """
 
-from linkpilot.policies.jit import inlined, vector_kernel
+from linkpilot.policies.jit import inlined, vector_helper
 from linkpilot.policies.tracker.beams.belief import conditioned, report_likelihood
 from linkpilot.policies.tracker.beams.learning import condition_beam
 from linkpilot.policies.tracker.beams.state import BeamLink, beam_at
@@ -21,7 +21,7 @@ _WIDEST_INTERVAL_DB = 6.0
 _FORGOTTEN = 1e-3
 
 
-@vector_kernel
+@vector_helper
 def learn_beam_report(link: BeamLink, measurement: Row, now_s: float) -> None:
     """The rows that come between two decisions count as one report."""
     search, tuning, beam = link.search, link.tuning, link.beams[measurement.beam]

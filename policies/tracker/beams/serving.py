@@ -3,16 +3,17 @@
 import numpy as np
 
 from linkpilot.policies.interface import Blocked, is_allowed
-from linkpilot.policies.jit import inlined, vector_kernel
+from linkpilot.policies.jit import inlined, vector_helper
 from linkpilot.policies.tracker.bank import mean_snr_db
 from linkpilot.policies.tracker.beams.belief import mean_and_variance
 from linkpilot.policies.tracker.beams.state import BeamLink, allows_on, beam_at, neighbours_of
+from linkpilot.policies.tracker.history import forget_levels
 
 _AGREEMENT = 9.0  # variances: a report further from the belief has been overtaken
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
-@vector_kernel
+@vector_helper
 def heed_blocked(link: BeamLink, blocked: Blocked) -> None:
     """Take in the link's allowed arms, if they have changed."""
     digest = _ODD_MULTIPLIER
@@ -33,7 +34,7 @@ def heed_blocked(link: BeamLink, blocked: Blocked) -> None:
     serve(link, blocked, successor)
 
 
-@vector_kernel
+@vector_helper
 def serve(link: BeamLink, blocked: Blocked, beam: int) -> None:
     search, left = link.search, link.search.serving
     is_step = link.beams[beam].nearness > 0
@@ -112,3 +113,4 @@ def seat_bank(link: BeamLink) -> None:
     own.level, own.ll, own.lf = zero + mean_db, variance + shared, -shared
     own.fade = own.slope = own.ls = own.lb = own.fs = own.fb = own.sb = zero
     own.bias, own.weight = zero + search.bias_db, search.usual_weight
+    forget_levels(own)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linkpilot.policies.interface import Blocked, Ints, Records, is_allowed
-from linkpilot.policies.jit import inlined
+from linkpilot.policies.jit import inlined, viewing
 from linkpilot.policies.tracker.lanes import LANES_FIELD, Row, borrowed, with_lanes
 from linkpilot.policies.tracker.state import Link, link_at
 
@@ -90,7 +90,7 @@ class BeamLink(NamedTuple):
     neighbours: Ints
 
 
-@inlined
+@viewing
 def beam_link_at(state: Arrays, shared: Arrays, slot: int) -> BeamLink:
     links, rungs, groups, blocked_rates, searches, beams = state
     tuning, ladder, beam_tuning, neighbours = shared
@@ -108,7 +108,7 @@ def beam_at(link: BeamLink, beam: int) -> Row:
     return with_lanes(link.beams[beam])
 
 
-@inlined
+@viewing
 def neighbours_of(link: BeamLink, beam: int) -> Ints:
     return link.neighbours[beam, 1 : 1 + link.neighbours[beam, 0]]
 

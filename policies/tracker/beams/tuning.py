@@ -11,70 +11,70 @@ from linkpilot.policies.tracker.lanes import LANES, LANES_FIELD
 # Fitted by benchmarks/fit_beams. Rates are per second, before a link scales them to its user.
 FITTED = {
     # What an outcome or a report says.
-    "curve_db": 0.332,  # scale of the logistic curve that beliefs expect ACKs to follow
-    "curve_fading": 0.365,  # added to it for each dB of the link's fading
-    "report_db": 0.765,  # deviation of a report from a beam's level
-    "stray_loss": 0.0107,  # that no SNR explains
-    "count_sharing": 0.0255,  # correlation between the transmissions of one row
-    "ranking_trust": 15.3,  # odds that a beam left out of a report of the strongest is weaker
+    "curve_db": 0.349,  # scale of the logistic curve that beliefs expect ACKs to follow
+    "curve_fading": 0.376,  # added to it for each dB of the link's fading
+    "report_db": 0.803,  # deviation of a report from a beam's level
+    "stray_loss": 0.0122,  # that no SNR explains
+    "count_sharing": 0.0289,  # correlation between the transmissions of one row
+    "ranking_trust": 15.6,  # odds that a beam left out of a report of the strongest is weaker
     # A new link's paths.
-    "first_paths": 2.5,  # how many beams are expected to hold one
-    "first_share": 0.03,  # and this share of all beams besides: large codebooks overlap
-    "first_below_top_db": 14.0,  # their level, below the highest bin
-    "first_db": 9.89,  # its deviation
-    "first_rest_s": 0.274,  # that every beam is credited with
+    "first_paths": 2.67,  # how many beams are expected to hold one
+    "first_share": 0.0402,  # and this share of all beams besides: large codebooks overlap
+    "first_below_top_db": 21.4,  # their level, below the highest bin
+    "first_db": 11.2,  # its deviation
+    "first_rest_s": 0.272,  # that every beam is credited with
     # The serving beam's belief.
-    "trust_hz": 46.6,  # it is replaced by the one-beam tracker's
-    "tracked_db": 0.322,  # added to the deviation of that
-    "fall_hz": 0.269,  # it is blocked
-    "fall_below_db": 13.6,  # by this much
-    "fall_db": 14.1,  # deviation
+    "trust_hz": 46.1,  # it is replaced by the one-beam tracker's
+    "tracked_db": 0.333,  # added to the deviation of that
+    "fall_hz": 0.213,  # it is blocked
+    "fall_below_db": 14.0,  # by this much
+    "fall_db": 17.0,  # deviation
     # Any resting beam.
-    "blur_hz": 10.0,  # dB² that its level wanders
-    "forget_hz": 0.865,  # it is drawn afresh
-    "strays": 2.03,  # beams that are then expected to hold a reflection
-    "stray_below_db": 10.0,  # its level, below the best path's
-    "stray_db": 5.0,  # deviation
-    "betters": 0.4,  # beams that are then expected to hold a path better than any so far
-    "better_above_db": 3.27,
+    "blur_hz": 10.3,  # dB² that its level wanders
+    "forget_hz": 1.13,  # it is drawn afresh
+    "strays": 1.72,  # beams that are then expected to hold a reflection
+    "stray_below_db": 14.7,  # its level, below the best path's
+    "stray_db": 2.79,  # deviation
+    "betters": 0.355,  # beams that are then expected to hold a path better than any so far
+    "better_above_db": 2.49,
     # The serving path's moves.
-    "step_hz": 1.3,  # to a neighbour
-    "leap_hz": 0.157,  # to any beam
-    "turning": 0.481,  # how likely the beam just left is to be next, beside other neighbours
-    "restless_db": 1.91,  # a path this far below its peak is twice as likely to have moved
-    "moved_below_db": 0.764,  # its level on the next beam, below that peak
-    "moved_db": 1.8,  # deviation
-    "peak_hz": 0.309,  # the peak is forgotten
-    "peak_reach_db": 4.55,  # the most that it can be above the level
+    "step_hz": 1.13,  # to a neighbour
+    "leap_hz": 0.113,  # to any beam
+    "turning": 0.442,  # how likely the beam just left is to be next, beside other neighbours
+    "restless_db": 2.18,  # a path this far below its peak is twice as likely to have moved
+    "moved_below_db": 1.09,  # its level on the next beam, below that peak
+    "moved_db": 1.35,  # deviation
+    "peak_hz": 0.302,  # the peak is forgotten
+    "peak_reach_db": 4.7,  # the most that it can be above the level
     # The best path, while it is lost.
-    "lost_db": 3.54,  # a link this far below its best level has lost it
-    "best_hz": 0.336,  # that level is forgotten
-    "return_hz": 2.13,  # the path clears
-    "returned_below_db": 0.692,  # its level then, below the best
-    "returned_db": 1.52,  # deviation
-    "spread_hz": 7.81,  # it meanwhile moves to a neighbour
-    "scatter_hz": 0.17,  # or to any beam
+    "lost_db": 3.45,  # a link this far below its best level has lost it
+    "best_hz": 0.274,  # that level is forgotten
+    "return_hz": 2.56,  # the path clears
+    "returned_below_db": 0.674,  # its level then, below the best
+    "returned_db": 1.48,  # deviation
+    "spread_hz": 8.42,  # it meanwhile moves to a neighbour
+    "scatter_hz": 0.152,  # or to any beam
     # How fast a link scales those rates to what it finds.
-    "adaptation": 0.399,  # by probes
-    "report_adaptation": 0.0699,  # by reports, which may choose what they show
+    "adaptation": 0.365,  # by probes
+    "report_adaptation": 0.0864,  # by reports, which may choose what they show
     # Probing and switching.
-    "eagerness": 0.347,  # share of a beam's rest over which news of it is expected to pay
-    "search_eagerness": 5.16,  # multiplies that on a link that is getting nothing through
-    "long_rest_s": 0.116,
-    "long_rest_pace": 0.149,  # how much of any further rest counts
-    "hush": 0.5,  # share of its rest that a probe undoes, for each of two neighbours
-    "price_share": 0.841,  # of the price of an outage, that choices of beam heed
-    "loyalty": 0.0129,  # a beam must be worth this much more to take over
-    "fading_loyalty": 0.03,  # added to that for each dB of fading
+    "eagerness": 0.305,  # share of a beam's rest over which news of it is expected to pay
+    "search_eagerness": 7.12,  # multiplies that on a link that is getting nothing through
+    "long_rest_s": 0.0882,
+    "long_rest_pace": 0.169,  # how much of any further rest counts
+    "hush": 0.439,  # share of its rest that a probe undoes, for each of two neighbours
+    "price_share": 0.748,  # of the price of an outage, that choices of beam heed
+    "loyalty": 0.0132,  # a beam must be worth this much more to take over
+    "fading_loyalty": 0.0325,  # added to that for each dB of fading
     # Where the one-beam tracker starts on a new beam.
-    "seat_below_db": 0.36,  # the belief's mean
-    "seat_variance": 0.562,  # share of the belief's variance
-    "report_variance": 0.755,  # dB², if it starts from a report instead
-    "report_ageing_hz": 41.2,  # dB² added to that
-    "same_path_db": 2.65,  # a neighbour this near the tracked level keeps the bank
-    "handover_share": 0.285,  # of the difference, that the bank's level then moves by
-    "handover_variance": 0.397,  # share of the variance that is then added to it
-    "fallen_db": 16.2,  # a serving belief this far below the bank starts it again
+    "seat_below_db": 0.403,  # the belief's mean
+    "seat_variance": 0.395,  # share of the belief's variance
+    "report_variance": 0.923,  # dB², if it starts from a report instead
+    "report_ageing_hz": 47.6,  # dB² added to that
+    "same_path_db": 2.63,  # a neighbour this near the tracked level keeps the bank
+    "handover_share": 0.354,  # of the difference, that the bank's level then moves by
+    "handover_variance": 0.41,  # share of the variance that is then added to it
+    "fallen_db": 12.2,  # a serving belief this far below the bank starts it again
 }
 
 _TABLES = ("snr_db", "goodput", "usable")

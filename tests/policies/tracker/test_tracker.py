@@ -5,10 +5,12 @@ import pytest
 from policy_driver import Driver
 from scenario import SLOT_S, Scenario, curves
 
-from linkpilot.api import InvalidError, Measurements, Outcomes, Profile, get_preset
+from linkpilot.api import Flag, InvalidError, Measurements, Outcomes, Profile, get_preset
 from linkpilot.policies.interface import MEASUREMENT, Problem
-from linkpilot.policies.tracker import build
-from linkpilot.sim_client.channels.snr import SNR_CHANNELS, sample
+from linkpilot.policies.tracker import tuning
+from linkpilot.policies.tracker.lanes import LANES
+from linkpilot.policies.tracker.network import HIDDEN, INPUTS, OUTPUTS, packed
+from linkpilot.sim_client.channels.snr import SNR_CHANNELS, Fading, sample
 from linkpilot.sim_client.oracle import best_map
 
 SNR_DB = np.linspace(2, 23, 16)
@@ -36,8 +38,9 @@ def play_channel(scenario, name, slots):
     return goodput, excess
 
 
-def test_state_is_small():
-    assert sum(array.nbytes for array in build(problem_of()).new_state(1)) <= 1800
+def test_a_link_takes_under_2_kb(engine):
+    engine.step("nr-table2", [1])
+    assert engine.site.cells[""].tables["nr-table2"].bytes_per_link <= 2000
 
 
 def test_needs_error_curves(engine):
@@ -50,6 +53,41 @@ def test_keeps_targets_that_it_was_not_fitted_for(engine, channel, max_outage):
     _, excess = play_channel(Scenario(engine, 16, max_outage=max_outage), channel, 6000)
     assert excess.mean() <= 1.1 * max_outage
     assert excess.max() <= 1.25 * max_outage  # a run this short has a tenth of sampling noise
+
+
+def test_the_network_improves_on_the_bank_in_fading(engine, monkeypatch):
+    with_network = play_channel(Scenario(engine, 24), "rayleigh", 3000)[0].mean()
+    engine.delete_profile("test")
+    hidden, output = np.zeros((INPUTS + 1, HIDDEN)), np.zeros((HIDDEN + 1, OUTPUTS))
+    output[-1, -LANES:] = -np.arange(LANES) / 2  # a fixed, moderate boldness
+    monkeypatch.setattr(tuning, "fitted_weights", lambda: packed(hidden, output))
+    assert with_network > 1.03 * play_channel(Scenario(engine, 24), "rayleigh", 3000)[0].mean()
+
+
+def test_fades_below_the_safest_arm_are_flagged_and_leave_the_target_to_the_rest(engine):
+    scenario = Scenario(engine, 12, max_outage=0.03)
+    snr_db = 6 + sample(Fading(100), 8000, 12, np.random.default_rng(2))
+    flagged, excess = [], []
+    for now_db in snr_db:
+        played = scenario.play(success := curves(now_db), 1)
+        flagged.append(played.flags[0] & Flag.TARGET_UNREACHABLE > 0)
+        excess.append(success[:, 0] - played.chances[0])
+    assert np.mean(flagged[2000:]) > 0.8
+    assert 0.6 * 0.03 < np.mean(excess) < 1.1 * 0.03
+
+
+def test_held_advice_in_fast_fading_keeps_a_strict_target_on_every_link(engine):
+    links, hold, rng = np.arange(24), 20, np.random.default_rng(4)
+    engine.put_profile(Profile(name="held", preset="nr-table2", max_outage=0.01))
+    snr_db = np.linspace(11, 20, 24) + sample(Fading(100), 100_000, 24, rng)
+    outcomes, excess = None, 0
+    for turn, held_db in enumerate(snr_db.reshape(-1, hold, 24)):
+        arms = engine.step("held", links, outcomes=outcomes, time_s=turn * hold * SLOT_S).arm
+        success = curves(held_db.ravel()).reshape(hold, 24, -1)
+        acks = (rng.random((hold, 24)) < success[:, links, arms]).sum(axis=0)
+        outcomes = Outcomes(links, arms, acks, hold - acks)
+        excess += (success[:, links, 0] - success[:, links, arms]).sum(axis=0) / len(snr_db)
+    assert excess.max() < 1.15 * 0.01
 
 
 def test_does_nearly_as_well_whatever_the_clock(engine):
