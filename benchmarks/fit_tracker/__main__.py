@@ -1,26 +1,36 @@
-"""Refit the tracker's constants, starting from those in policies/tracker/tuning.json.
+"""Refit the tracker: its network, or its constants for one kind of medium.
 
+    python benchmarks/fit_tracker network --traces FOLDER      # needs torch and 10 GB
     python benchmarks/fit_tracker scheduled --traces FOLDER
-    python benchmarks/fit_tracker contended
+    python benchmarks/fit_tracker contended --traces FOLDER
 
-Of the folder, only the logs named in `FITTED_ON` are read. The file is rewritten at the end, and
-only if fresh trials confirm a gain. Then run the tracker's tests and `linkpilot arena`.
+Of the folder, only the logs in FITTED_ON and FITTED_LOG are read. The network corrects the bank as
+it is, so `scheduled` fits only the price, and must follow a new network. Constants start from
+policies/tracker/tuning.json, which is rewritten only if fresh trials confirm a gain. Then run the
+tracker's tests and `linkpilot arena`.
 """
 
 import argparse
 import json
+from collections.abc import Callable
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from cellular import cellular_trial, training_traces
-from search import improve, mean_cost
-from wifi import wifi_trial
+from cellular import FITTED_NAMES, cellular_trial
+from channels import draw_pool
+from numpy.random import Generator
+from search import Trial, improve, mean_cost
+from wifi import FITTED_LOG, wifi_trial
 
 from linkpilot.cli.output import progress
 from linkpilot.policies.tracker.tuning import Constants, fitted_constants
+from linkpilot.sim_client.arena.wifi.channels import LoggedWifi
 
-TUNING_FILE = Path(__file__).parents[2] / "policies/tracker/tuning.json"
+TRACKER = Path(__file__).parents[2] / "policies/tracker"
+_POOL_SERIES = 10_000
+_PACE = 0.15
 
 
 def as_json(media: dict[str, Constants]) -> str:
@@ -35,29 +45,51 @@ def as_json(media: dict[str, Constants]) -> str:
     return "{\n" + ",\n".join(blocks) + "\n}\n"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("medium", choices=["scheduled", "contended"])
-    parser.add_argument("--traces", type=Path)
-    parser.add_argument("--trials", type=int, default=1200, help="at least 256; 1 MB each")
-    parser.add_argument("--steps", type=int, default=150)
-    parser.add_argument("--pace", type=float, default=0.1)
-    parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
+def fit_network(pool: np.ndarray, rounds: int, rng: Generator, folder: Path) -> None:
+    import torch
+    from teaching import Teacher
 
-    rng = np.random.default_rng([options.seed, 0, 0])  # no seed of the arena's
-    traces = training_traces(options.traces) if options.traces else []
-    draw = wifi_trial if options.medium == "contended" else partial(cellular_trial, traces=traces)
-    training, checking = ([draw(rng) for _ in range(options.trials // part)] for part in (1, 2))
+    torch.set_num_threads(1)  # another core plays the links
+    teacher = Teacher(pool, rng)
+    with progress("Teaching", rounds) as advance:
+        for _ in teacher.teach(rounds):
+            advance(1)
+    np.savez(folder / "network.npz", **teacher.network.layers())
+
+
+def fit_constants(medium: str, draw: Callable[[], Trial], options, rng: Generator) -> None:
+    training, checking = ([draw() for _ in range(options.trials // part)] for part in (1, 2))
     media = {"scheduled": fitted_constants(False), "contended": fitted_constants(True)}
-    start = fitted = media[options.medium]
+    start = fitted = media[medium]
+    names = FITTED_NAMES if medium == "scheduled" else list(start)
     with progress("Fitting", options.steps) as advance:
-        for fitted in improve(start, training, options.steps, options.pace, rng):  # noqa: B007
+        for fitted in islice(improve(start, names, training, _PACE, rng), options.steps):  # noqa: B007
             advance(1)
     before, after = mean_cost(start, checking), mean_cost(fitted, checking)
     print(f"cost on fresh trials: {before:.4f} before, {after:.4f} after")
     if after < before:
-        TUNING_FILE.write_text(as_json(media | {options.medium: fitted}))
+        (options.into / "tuning.json").write_text(as_json(media | {medium: fitted}))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("what", choices=["network", "scheduled", "contended"])
+    parser.add_argument("--traces", type=Path, required=True)
+    parser.add_argument("--rounds", type=int, default=4000, help="of the network; 4 a second")
+    parser.add_argument("--steps", type=int, default=200, help="of the constants; 3 s each")
+    parser.add_argument("--trials", type=int, default=1200, help="at least 128; 1 MB on Wi-Fi")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--into", type=Path, default=TRACKER, help="the folder to write to")
+    options = parser.parse_args()
+
+    rng = np.random.default_rng([options.seed, 0, 0])  # no seed of the arena's
+    if options.what == "contended":
+        log = LoggedWifi.read(options.traces / FITTED_LOG)
+        return fit_constants("contended", partial(wifi_trial, rng, log), options, rng)
+    pool = draw_pool(_POOL_SERIES, options.traces, rng)
+    if options.what == "network":
+        return fit_network(pool, options.rounds, rng, options.into)
+    return fit_constants("scheduled", partial(cellular_trial, rng, pool), options, rng)
 
 
 if __name__ == "__main__":

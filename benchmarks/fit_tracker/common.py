@@ -34,8 +34,13 @@ def one_link(preset: str, rates: np.ndarray, max_outage: float, constants: Const
     blocked = np.zeros((1, len(rates) // 64 + 1), np.uint64)
     for arm in get_preset(preset).excluded_arms:
         blocked[0, arm // 64] |= np.uint64(1 << arm % 64)
-    rows = (*(np.zeros(1, kind) for kind in (OUTCOME, MEASUREMENT, CHOICE)), np.zeros(1, np.int64))
-    return *tracker.new_state(1), tuning, tracker.ladder, blocked, rows
+    return *tracker.new_state(1), tuning, tracker.ladder, blocked, kernel_rows()
+
+
+def kernel_rows(schedule: int = 1) -> tuple:
+    """An outcome, a measurement, a choice and its arms."""
+    rows = (np.zeros(1, kind) for kind in (OUTCOME, MEASUREMENT, CHOICE))
+    return *rows, np.zeros(schedule, np.int64)
 
 
 @cache

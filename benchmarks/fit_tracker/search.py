@@ -6,6 +6,7 @@ second of CPU than scoring each candidate on the whole family would. Those that 
 little about would wander, so all are pulled back toward their start, and the path is averaged.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
@@ -14,7 +15,7 @@ from numpy.random import Generator
 
 from linkpilot.policies.tracker.tuning import Constants
 
-PAIRS = 256
+PAIRS = 128
 PULL_BACK = 0.006
 SPREAD = 0.55  # of a perturbation
 SPREADS = {
@@ -33,13 +34,17 @@ SPREADS = {
     "price": 0.3,
     "debt_scale": 0.3,
     "most_pressure": 0.3,
+    "foresight": 0.8,
+    "settling": 0.8,
     "scout_gap": 0.2,
     "tally_kept_on_moving": 0.1,
+    "distress_from": 0.25,
     "prior": 0.7,
     "jump_hz": 0.7,
     "report_outliers": 1.0,
     # The promise is not traded for goodput.
     "slack_share": 0,
+    "reserve": 0,
     "loyalty": 0,
 }
 LIMITS = {
@@ -85,8 +90,8 @@ class Trial(Protocol):
 
 
 def score(goodput: float, outage: float) -> float:
-    """Outage beyond the target earns nothing, and near the promise's 1.1 it costs dearly."""
-    return goodput - 0.12 * max(outage - 1, 0) - 1.2 * max(outage - 1.05, 0)
+    """Outage beyond the target earns nothing, and beyond the promise's 1.1 it costs dearly."""
+    return goodput - 0.3 * max(outage - 1, 0) - 0.8 * max(outage - 1.1, 0)
 
 
 def cost(goodput: float, outage: float) -> float:
@@ -98,10 +103,9 @@ def mean_cost(constants: Constants, trials: Sequence[Trial]) -> float:
 
 
 def improve(
-    constants: Constants, trials: Sequence[Trial], steps: int, pace: float, rng: Generator
+    constants: Constants, names: Sequence[str], trials: Sequence[Trial], pace: float, rng: Generator
 ) -> Iterator[Constants]:
-    """Yield the constants after each step."""
-    names = list(constants)
+    """Yield the constants after each step, without end. Only those named change."""
     sizes = [len(constants[name]) for name in names]
     ends = np.cumsum(sizes)
     point = np.log(np.concatenate([constants[name] for name in names]))
@@ -110,13 +114,13 @@ def improve(
 
     def constants_at(logarithms: np.ndarray) -> Constants:
         values = np.exp(np.clip(logarithms, low, high))
-        return {
+        return dict(constants) | {
             name: values[end - size : end]
             for name, size, end in zip(names, sizes, ends, strict=True)
         }
 
     start, average = point.copy(), point.copy()
-    for step in range(1, steps + 1):
+    for step in itertools.count(1):
         noise = rng.standard_normal((PAIRS, len(point)))
         # Moving a constant of all filters, or at both targets, is a direction worth sampling.
         noise = 0.95 * noise + 0.3 * np.repeat(rng.standard_normal((PAIRS, len(names))), sizes, 1)

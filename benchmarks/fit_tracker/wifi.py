@@ -13,7 +13,7 @@ from linkpilot.policies.tracker.choosing import advise
 from linkpilot.policies.tracker.learning import learn_outcome, start_link
 from linkpilot.policies.tracker.state import link_at
 from linkpilot.policies.tracker.tuning import Constants
-from linkpilot.sim_client.arena.wifi.channels import SyntheticWifi
+from linkpilot.sim_client.arena.wifi.channels import LoggedWifi, SyntheticWifi
 from linkpilot.sim_client.arena.wifi.medium import (
     FRAME_MBIT,
     TICK_S,
@@ -36,7 +36,9 @@ _PRESETS = {
     "802.11ac-upto-80mhz-2ss-gi400": (2, 14, 34),
     "802.11ax-upto-80mhz-3ss-gi800": (0.5, 18, 38),
 }
-_LEGACY_TICKS, _AGGREGATED_TICKS = 5_000, 10_000
+_HOPELESS = 1.6  # times the target: a few links that nothing could save must not steer the fit
+_LEGACY_TICKS, _AGGREGATED_TICKS, _LOGGED_TICKS = 5_000, 10_000, 12_000
+FITTED_LOG = "wifiack_ath9k_corner.csv"
 
 
 class WifiTrial(NamedTuple):
@@ -57,7 +59,7 @@ class WifiTrial(NamedTuple):
         )
         # Where the target can be kept, collisions count against it too.
         excused = unavoidable if unavoidable > 0.7 * self.max_outage else 0
-        return mbps / self.oracle_mbps, (outage - excused) / self.max_outage
+        return mbps / self.oracle_mbps, min((outage - excused) / self.max_outage, _HOPELESS)
 
 
 _LUCKS = np.random.default_rng(0).random((16, 2, 100_003))
@@ -105,7 +107,26 @@ def _play(
     return mbps, 1 - delivered / turn, 1 - deliverable / turn
 
 
-def wifi_trial(rng: Generator) -> WifiTrial:
+def wifi_trial(rng: Generator, log: LoggedWifi) -> WifiTrial:
+    return _logged_trial(rng, log) if rng.random() < 0.25 else _synthetic_trial(rng)
+
+
+def _logged_trial(rng: Generator, log: LoggedWifi) -> WifiTrial:
+    """A stretch of the log, either way in time, and often lossier for every rate at once."""
+    medium = log.draw(rng)
+    success = medium.success[:: rng.choice([-1, 1])][:_LOGGED_TICKS]
+    shared = sample(Shadowing(rng.uniform(0, 1.2), 3.0), len(success), 1, rng, TICK_S)
+    success = success * expit(rng.uniform(-1, 4) + shared)
+    medium = medium._replace(
+        success=success.astype(np.float32),
+        collision_chance=np.zeros(len(success)),
+        luck=_LUCKS[0],
+    )
+    best = medium.success.max(axis=1), (success * lossless_mbps(medium)).max(axis=1).mean()
+    return WifiTrial("logged", log.preset, 0.1, medium, *best, 0.0, 0.0)
+
+
+def _synthetic_trial(rng: Generator) -> WifiTrial:
     preset = pick(rng, {name: odds for name, (odds, _, _) in _PRESETS.items()})
     shadowing = Shadowing(rng.uniform(1, 5), between(rng, 0.5, 6))
     motions = {
@@ -124,7 +145,7 @@ def wifi_trial(rng: Generator) -> WifiTrial:
         "ragged": {},
     }
     motion = pick(rng, {"still": 3, "shadowing": 3, "steps": 1.5, "fading": 3})
-    odds = {"clean": 8, "busy": 1.5, "hidden": 1, "broken": 2, "jammed": 1, "apart": 1, "ragged": 3}
+    odds = {"clean": 8, "busy": 1.5, "hidden": 1, "broken": 2, "jammed": 1, "apart": 1, "ragged": 5}
     trouble = pick(rng, odds)
     collisions = pick(rng, {0.0: 3, 0.03: 2, rng.uniform(0.05, 0.45): 3})
     mean_db = rng.uniform(*_PRESETS[preset][1:])
@@ -139,7 +160,8 @@ def wifi_trial(rng: Generator) -> WifiTrial:
         luck=_LUCKS[0],
     )
     oracle = (medium.success * lossless_mbps(medium)).max(axis=1) * (1 - medium.collision_chance)
-    max_outage = pick(rng, {0.1: 8, 0.01: 2})
+    # Ceilings that wander apart leave over 1% of excess outage to anything but the oracle.
+    max_outage = 0.1 if trouble == "ragged" else pick(rng, {0.1: 8, 0.01: 2})
     kind = f"{trouble} {motion}"
     wait_s = between(rng, 0.004, 0.04) if rng.random() < (0.6 if collisions > 0.1 else 0.1) else 0.0
     clip_chance = rng.uniform(0.1, 0.4) if collisions and rng.random() < 0.25 else 0.0
@@ -150,5 +172,5 @@ def wifi_trial(rng: Generator) -> WifiTrial:
 def _ragged(rng: Generator, medium: Medium, ticks: int) -> np.ndarray:
     """Every rate has a ceiling of its own, which wanders."""
     arms = medium.success.shape[1]
-    wander = sample(Shadowing(rng.uniform(0.1, 1), 3.0), ticks, arms, rng, TICK_S)
-    return expit(rng.normal(rng.uniform(-1, 1.5), rng.uniform(0.5, 1.5), arms) + wander)
+    wander = sample(Shadowing(rng.uniform(0.1, 1), between(rng, 1.5, 6)), ticks, arms, rng, TICK_S)
+    return expit(rng.normal(rng.uniform(-1.5, 1.5), rng.uniform(0.5, 1.5), arms) + wander)
