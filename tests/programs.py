@@ -39,7 +39,7 @@ class _Program:
 
 
 class Valkey(_Program):
-    """Configured as docs/scaling.md says."""
+    """Configured as docs/operations/scaling.md says."""
 
     def __init__(self, folder, *options):
         address = free_address()

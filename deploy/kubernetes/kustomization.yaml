@@ -1,4 +1,4 @@
-# Needs two Secrets, linkpilot-tls and linkpilot-tokens: docs/deployment.md makes them.
+# Needs two Secrets, linkpilot-tls and linkpilot-tokens: docs/operations/deployment.md makes them.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

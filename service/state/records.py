@@ -1,4 +1,4 @@
-"""The stored format. docs/state.md describes it; any change to it needs a new FORMAT_VERSION."""
+"""The stored format, as in docs/operations/state.md. Any change needs a new FORMAT_VERSION."""
 
 import struct
 import zlib

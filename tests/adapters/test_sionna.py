@@ -132,7 +132,7 @@ def test_decodes_more_than_olla_within_the_target():
 
 
 def test_the_manuals_example_runs():
-    page = (ROOT / "docs" / "sionna.md").read_text()
+    page = (ROOT / "docs/integrations/sionna.md").read_text()
     names = {}
     exec(re.search(r"^```python.*?\n(.*?)^```", page, re.MULTILINE | re.DOTALL)[1], names)
     assert names["mcs"].tolist() == pytest.approx([10, 19, 26], abs=2)

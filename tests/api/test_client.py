@@ -159,7 +159,7 @@ def test_a_client_of_many_cells_stays_within_the_stream_limit(server, client):
     eventually(lambda: metric(server, "linkpilot_open_streams") <= 256)
 
 
-def test_a_client_that_is_dropped_gives_up_its_streams(server):
+def test_a_client_that_is_dropped_gives_up_its_streams(server, client):
     eventually(lambda: metric(server, "linkpilot_open_streams") == 0)
     pilot = Client(server.address)
     for cell in "abc":
@@ -169,7 +169,7 @@ def test_a_client_that_is_dropped_gives_up_its_streams(server):
     eventually(lambda: metric(server, "linkpilot_open_streams") == 0)
 
 
-def test_closing_ends_a_step_that_another_thread_waits_for(server):
+def test_closing_ends_a_step_that_another_thread_waits_for(server, client):
     with ThreadPoolExecutor(1) as thread, Client(server.address, deadline_s=60) as pilot:
         pilot.step("lte", [1])
         with paused(server):
@@ -180,7 +180,7 @@ def test_closing_ends_a_step_that_another_thread_waits_for(server):
                 waiting.result(timeout=10)
 
 
-def test_a_client_goes_on_after_a_signal_handler_raises_in_a_step(server):
+def test_a_client_goes_on_after_a_signal_handler_raises_in_a_step(server, client):
     program = f"""
 import os, signal
 from linkpilot.api import Client

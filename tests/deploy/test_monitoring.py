@@ -22,7 +22,7 @@ RULES = DEPLOY / "prometheus"
 DASHBOARD = (DEPLOY / "grafana" / "dashboards" / "linkpilot.json").read_text()
 PANELS = [panel for panel in json.loads(DASHBOARD)["panels"] if panel["type"] != "row"]
 ALERTS = (RULES / "alerts.yml").read_text()
-MANUAL = REPOSITORY / "docs" / "monitoring.md"
+MANUAL = REPOSITORY / "docs/operations/monitoring.md"
 
 
 class Prometheus:

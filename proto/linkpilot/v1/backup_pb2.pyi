@@ -21,7 +21,7 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class Record(_message.Message):
-    """A piece of the state, with its own format version and checksum. docs/state.md has the format."""
+    """A piece of the state, with its own format version and checksum. docs/operations/state.md has the format."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
