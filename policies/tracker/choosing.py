@@ -77,8 +77,9 @@ def advise(link: Link, choice: Row, arms: Ints, hold: int, now_s: float) -> None
             plan = _plan(link, ahead_s, held)
         if turn == 0:
             note_doubt(own, link.tuning, _doubt_db(plan.outlook), held)
-            if not link.tuning.contended:
-                clear = success(link, plan.outlook, safest_rung(link))
+            safest = safest_rung(link)
+            if own.steady_rung != safest and not link.tuning.contended:
+                clear = success(link, plan.outlook, safest)
                 foresee_dips(own, 1 - clear / highest_chance(plan.outlook), held)
             choice.unreachable = _is_unreachable(link, plan.chance)
             choice.fallback = link.ladder[_fallback(link, plan.outlook, own.steady_rung)].arm

@@ -25,13 +25,15 @@ FLOOR_FIELDS = [
     ("usual_floor", np.float32),
     ("seen_dips", np.float32),  # losses on the safest arm, as a share of all transmissions
     ("audit_rung", np.int16),
-    ("foreseen_dips", np.int16),  # for advice that may be in flight, in SHARE_STEP
+    ("foreseen_dips", np.int16),  # while faster arms are advised, in SHARE_STEP
 ]
 
 # Shares of the target. A floor this near it leaves no room to find the right rate.
 _EXCUSED_FROM, _EXCUSED_FULLY = 0.8, 1.0
 _DIPS_BELIEVED = 0.85  # they are a forecast, and the promise should survive its errors
 _ALWAYS_EXCUSED = 0.05  # of the target: half of what the promise allows beyond it
+_FORESEEN = 20.0  # transmissions
+_MOST_EXCUSED = 0.6  # of the target, which bounds what a wrong forecast can cost
 _DIPS_PER_SEEN = 2.0  # about as many again come while another arm is in use
 _FIRST_LOSSES, _DIPS_MEMORY = 10.0, 100.0  # in losses allowed
 _CONFIRMED = 3.0  # losses
@@ -85,8 +87,8 @@ def excused_loss(link: Row, tuning: Row, counts: Row, sent: float, blamed: float
 
 @inlined
 def foresee_dips(link: Row, chance: float, held: float) -> None:
-    """`chance` is that of the SNR being too low for the safest arm at a coming transmission."""
-    link.foreseen_dips = moved(link.foreseen_dips, chance / SHARE_STEP, 0.3 if held < 2 else 1.0)
+    """`chance` is that of the SNR being too low for the safest arm as a faster one is advised."""
+    link.foreseen_dips = moved(link.foreseen_dips, chance / SHARE_STEP, min(held / _FORESEEN, 1.0))
 
 
 @inlined
@@ -100,7 +102,8 @@ def count_dips(link: Row, tuning: Row, count: float, lost_on_safest: float) -> N
 def excused_dips(link: Row, tuning: Row) -> float:
     """The share of transmissions on a faster arm that is taken to have been lost anyway."""
     dips = _DIPS_PER_SEEN * link.seen_dips
-    most = _ALWAYS_EXCUSED * tuning.max_outage + _excused_share(tuning, dips) * link.seen_dips
+    shown = _excused_share(tuning, dips) * min(link.seen_dips, _MOST_EXCUSED * tuning.max_outage)
+    most = _ALWAYS_EXCUSED * tuning.max_outage + shown
     # Dips that were too quick to tell from a floor have been excused as one.
     unexcused = 1 - _excused_share(tuning, likely_floor(link, tuning))
     return float(unexcused * min(_DIPS_BELIEVED * link.foreseen_dips * SHARE_STEP, most))
