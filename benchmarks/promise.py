@@ -17,13 +17,13 @@ from linkpilot.sim_client.arena.cellular import (
 )
 
 TARGET = 0.01
-WAYS = ("every-slot", "late", "refresh-10ms", "refresh-100ms")
+WAYS = ("every-slot", "late", "refresh-10ms", "refresh-100ms", "sparse")
 
 channels = synthetic_channels()
 if len(sys.argv) > 1:
     channels += measured_channels(Path(sys.argv[1]))[0]
 for way in WAYS:
-    TRAFFIC[way] = replace(TRAFFIC[way], slots=round(1000 / TARGET))
+    TRAFFIC[way] = replace(TRAFFIC[way], slots=round(1000 / TARGET / TRAFFIC[way].duty))
     contest = Contest(channels=channels, targets=[TARGET], traffic=[way], seeds=[7], bandits=False)
     runs = run_contest(Engine(), contest).query("contestant == 'tracker'")
     ratios = runs.outage / TARGET
