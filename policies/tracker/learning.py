@@ -40,6 +40,7 @@ from linkpilot.policies.tracker.state import Link, safest_rung
 from linkpilot.policies.tracker.tally import distress, weigh_tally
 
 _WEAR_PER_SWEEP = 64.0  # rungs are aged together, once this much has built up
+_FADING_DB = 1.5
 _SURE = 0.95  # that the SNR was high enough, for an outcome to count as an audit
 
 
@@ -132,7 +133,9 @@ def _settle(link: Link, heard: Heard, verdict: Verdict) -> None:
     count_dips(own, tuning, heard.sent, heard.lost * is_safest)
     if is_safest:
         excused = heard.lost
-        if verdict.clear > _SURE:
+        # A fading link that reports have sent down to this arm is no fair sample.
+        is_fading = own.reports > 0 and own.usual_doubt_db > _FADING_DB
+        if verdict.clear > _SURE and not (is_fading and own.steady_rung == heard.rung):
             record_audit(own, tuning, heard.sent, heard.sent * heard.lost)
     if is_heeded(own, link.ladder[heard.rung].arm):
         dips = 0.0 if is_safest else excused_dips(own, tuning)

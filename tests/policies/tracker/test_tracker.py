@@ -90,6 +90,23 @@ def test_held_advice_in_fast_fading_keeps_a_strict_target_on_every_link(engine):
     assert excess.max() < 1.15 * 0.01
 
 
+def test_fading_between_rare_transmissions_is_not_excused_as_a_floor(engine):
+    scenario = Scenario(engine, 16, max_outage=0.01, slot_s=0.025, delay=1)
+    snr_db = np.linspace(11, 18, 16) + sample(
+        Fading(20), 20_000, 16, np.random.default_rng(6), 0.025
+    )
+    excess = 0
+    for now_db in snr_db:
+        played = scenario.play(success := curves(now_db), 1, now_db)
+        excess += (success[:, 0] - played.chances[0]) / len(snr_db)
+    assert excess.max() < 1.2 * 0.01  # a fifth of the promise's length
+
+
+def test_a_low_floor_above_a_strict_target_does_not_sink_the_rate(engine):
+    success = curves(SNR_DB[4:]) * np.linspace(0.93, 0.98, 12)[:, None]
+    assert Scenario(engine, 12, max_outage=0.01).play(success, 12_000).share(4000).mean() > 0.8
+
+
 def test_does_nearly_as_well_whatever_the_clock(engine):
     goodput = {}
     for clock in ("timed", "untimed", "still"):
