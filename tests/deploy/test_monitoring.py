@@ -111,7 +111,7 @@ def test_rules_and_panels_use_only_metrics_that_exist(prometheus):
     """A misspelt name would hide behind `or vector(0)`, or in an alert that never fires."""
     text = DASHBOARD + ALERTS + (RULES / "rules.yml").read_text()
     used = set(re.findall(r"(?<![\w:])linkpilot_\w+", text))
-    families = {re.sub("_(total|bucket|count)$", "", name) for name in used}
+    families = {re.sub("_(total|bucket|count|sum)$", "", name) for name in used}
     assert families <= {name.removesuffix("_total") for name in exposed_metrics(prometheus)}
 
 
