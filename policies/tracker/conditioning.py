@@ -88,8 +88,7 @@ def condition_on_outcome(link: Link, heard: Heard) -> Verdict:
     _keep_in_reach(own, tuning, heard.sent_s)
     own.since_nack_s *= heard.lost == 0
     remember_outcome(own, threshold_db(link, heard.rung), heard.lost)
-    if elapsed_s > 0 or own.moments == 0:
-        remember_snr(own, elapsed_s)
+    remember_snr(own, elapsed_s)
     return Verdict(clear, chance, total(own.weight * blamed), surprise)
 
 
@@ -134,8 +133,7 @@ def learn_report(own: Row, tuning: Row, measurement: Row, now_s: float) -> None:
     gap_s = max(taken_s - own.report_at_s, 0.0)
     trail_reports(own, gap_s)
     remember_report(own, total(evidence.anchor_db) / LANES, gap_s)
-    if elapsed_s > 0 or own.moments == 0:
-        remember_snr(own, elapsed_s)
+    remember_snr(own, elapsed_s)
     own.report_at_s = max(own.report_at_s, taken_s)
     own.reports = min(own.reports + 1, 1e6)
     gain = tuning.report_gain + tuning.early_report_gain / (own.reports + _FIRST_NOISE_WORTH)

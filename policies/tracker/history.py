@@ -49,6 +49,8 @@ _PHASES, _GOLDEN_TURN = 65_536, 40_503
 @inlined
 def remember_snr(own: Row, elapsed_s: float) -> None:
     """The bank's present belief, which held for this long. A new link takes plain means."""
+    if elapsed_s == 0 and own.moments > 0:
+        return
     own.moments = min(own.moments + 1, _MOST_MOMENTS)
     first = 2 / (own.moments + 1)
     trend, swing, usual = load(own.trend, 0), load(own.swing, 0), load(own.usual_weight, 0)
