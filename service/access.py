@@ -9,8 +9,8 @@ from typing import Any
 import grpc
 
 from linkpilot.api.addresses import is_local
-from linkpilot.api.client.connection import read_pem
 from linkpilot.api.errors import InvalidError
+from linkpilot.api.pem import read_pem
 from linkpilot.service.settings import OFF, Settings
 
 _SHORTEST_TOKEN = 16

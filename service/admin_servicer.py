@@ -1,20 +1,24 @@
 """Administration over gRPC: decode, call the Engine, encode."""
 
 import asyncio
+import time
 
 from linkpilot.api.admin_codec import decode_profile, encode, encode_profile
 from linkpilot.api.limits import MAX_ARMS, MAX_PAGE, USUAL_PAGE, check_limit
 from linkpilot.service.state.keeper import Keeper
 from linkpilot.service.state.records import Edit
+from linkpilot.service.turns import Turns
 from linkpilot.v1 import admin_pb2 as pb
 
-_LINKS_PER_TURN = 32  # of a listing, between which steps go on
+_LINKS_PER_PIECE = 16  # of a listing, between which steps go on
+_QUIET_S = 1.0  # with no step for this long, a listing need not pause
 _LARGEST_PROFILE_BYTES = 200 * MAX_ARMS
 
 
 class AdminServicer:
     def __init__(self, keeper: Keeper) -> None:
         self._keeper, self._engine = keeper, keeper.engine
+        self._turns, self._steps_seen, self._stepped_s = Turns(), 0, 0.0
 
     async def PutProfile(self, request: pb.PutProfileRequest) -> pb.PutProfileResponse:
         given = request.profile
@@ -43,17 +47,25 @@ class AdminServicer:
     async def ListLinks(self, request: pb.ListLinksRequest) -> pb.ListLinksResponse:
         given = {field.name: value for field, value in request.ListFields()}
         await self._keeper.prepare(given.get("cell"), given.get("profile"))
-        if request.worst_first:
-            return encode(pb.ListLinksResponse, self._engine.list_links(**given))
         reply, wanted = pb.ListLinksResponse(), min(given.get("page_size", USUAL_PAGE), MAX_PAGE)
         while True:
-            given["page_size"] = min(wanted - len(reply.links), _LINKS_PER_TURN)
+            if not request.worst_first:
+                given["page_size"] = min(wanted - len(reply.links), _LINKS_PER_PIECE)
             page = self._engine.list_links(**given)
-            reply.links.extend(encode(pb.ListLinksResponse, page).links)
+            for link in page.links:
+                await self._make_way()
+                reply.links.append(encode(pb.LinkSummary, link))
             reply.next_page_token = given["page_token"] = page.next_page_token
             if len(reply.links) == wanted or not page.next_page_token:
                 return reply
             await asyncio.sleep(0)
+
+    async def _make_way(self) -> None:
+        now_s = time.monotonic()
+        if self._engine.steps != self._steps_seen:
+            self._steps_seen, self._stepped_s = self._engine.steps, now_s
+        self._turns.serving = now_s - self._stepped_s < _QUIET_S
+        await self._turns.make_way()
 
     async def ResetLink(self, request: pb.ResetLinkRequest) -> pb.ResetLinkResponse:
         await self._keeper.edit(request.cell, Edit("reset", request.profile, request.link))

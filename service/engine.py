@@ -35,6 +35,7 @@ class Engine:
         self._sweep: Iterator[None]
         self.start_over(Site(limits or Limits(), server_clock_s))
         self._sweep_debt = 0.0
+        self.steps = 0
 
     def run(self, step: Step, all_or_nothing: bool = False) -> Decisions:
         """With `all_or_nothing`, a bad row raises instead of being reported."""
@@ -63,6 +64,7 @@ class Engine:
             if clock.rebases != cell.clock.rebases:
                 table.tally.totals[Total.REBASES] += 1
             cell.clock, cell.called_s = clock, server_s
+            self.steps += 1
             if repeat:
                 table.tally.totals[Total.DUPLICATES] += 1
             elif step.source:

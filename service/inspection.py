@@ -13,7 +13,7 @@ from linkpilot.api.columns import Ints
 from linkpilot.api.errors import InvalidError
 from linkpilot.api.links import ArmDetail, LinkDetail, LinkPage, LinkSummary
 from linkpilot.service.clock import Clock
-from linkpilot.service.ledger import LEDGER, is_over_target
+from linkpilot.service.ledger import LEDGER, highest_outages, is_over_target
 from linkpilot.service.table import Table
 
 _SCAN_ROWS = 8_192
@@ -93,12 +93,8 @@ def page_of_links(views: list[View], page_size: int, page_token: str) -> LinkPag
 def worst_links(views: list[View], count: int) -> LinkPage:
     candidates: list[tuple[float, int, int]] = []
     for number, view in enumerate(views):
-        slots, ledger = view.live_slots(0, len(view.table.ledger)), view.table.ledger
-        # A few ACKs in advance, so that one early NACK does not top the list.
-        outages = ledger["recent_nacks"][slots] / (ledger["recent_sent"][slots] + 10)
-        worst = np.argpartition(-outages, count)[:count] if len(slots) > count else slice(None)
-        pairs = zip(outages[worst].tolist(), slots[worst].tolist(), strict=True)
-        candidates += [(outage, number, slot) for outage, slot in pairs]
+        worst = highest_outages(view.table.ledger, view.expired_before_s, count)
+        candidates += [(outage, number, slot) for outage, slot in worst if slot >= 0]
     chosen = heapq.nlargest(count, candidates)
     return LinkPage(links=tuple(summarise(views[number], slot) for _, number, slot in chosen))
 

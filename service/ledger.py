@@ -1,5 +1,6 @@
 """What the Engine itself keeps per link, whatever the policy, and the kernels that update it."""
 
+import heapq
 from enum import IntEnum
 
 import numpy as np
@@ -156,6 +157,20 @@ def is_over_target(recent_sent: float, recent_nacks: float, max_outage: float) -
     """Beyond the promised 1.1 × max_outage by three standard deviations."""
     allowed = 1.1 * max_outage * recent_sent
     return bool(recent_nacks > allowed + 3.0 * np.sqrt(allowed) + 1.0)
+
+
+@kernel
+def highest_outages(
+    ledger: Records, expired_before_s: float, count: int
+) -> list[tuple[float, int]]:
+    """(recent outage, slot) in no order. The slot is -1 where there are too few links."""
+    worst = [(-1.0, -1)] * min(count, len(ledger) + 1)
+    for slot, link in enumerate(ledger):
+        # A few ACKs in advance, so that one early NACK does not top the list.
+        outage = link["recent_nacks"] / (link["recent_sent"] + 10.0)
+        if outage > worst[0][0] and link["live"] and link["seen_s"] >= expired_before_s:
+            heapq.heapreplace(worst, (outage, slot))
+    return worst
 
 
 @kernel

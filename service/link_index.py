@@ -1,7 +1,6 @@
-"""Link id -> slot, by open addressing over the ledger.
+"""Link id -> slot, by open addressing over the ledger."""
 
-The index is a power of two of slots (or ABSENT), at most half full.
-"""
+import secrets
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +8,61 @@ from numpy.typing import NDArray
 from linkpilot.policies.interface import Ints, Records
 from linkpilot.policies.jit import inlined, kernel
 
-Index = NDArray[np.int32]
+Places = NDArray[np.int32]
+"""A power of two of slots, or ABSENT."""
 ABSENT = -1
+MOST_BYTES_PER_LINK = 24  # while the places and their successors are both held
+
+_MOVED_PER_NEW_ROW = 9  # so the places are at most 9/16 full when their successors take over
+
+
+class LinkIndex:
+    """Past half full, twice as many places are filled little by little, to hold no decision up."""
+
+    def __init__(self, ledger: Records) -> None:
+        self._ledger = ledger  # the same object for life: it is resized in place
+        self._salt = secrets.randbits(63)  # so that no choice of ids can pile up in one place
+        self._places = self._successors = np.full(2, ABSENT, np.int32)
+        self._moved_rows = 0  # of the ledger, whose links are among the successors too
+
+    def look_up(self, links: NDArray[np.uint64], expired_before_s: float) -> tuple[Ints, int]:
+        """Each link's slot, and how many are ABSENT. An expired link is absent."""
+        slots = np.empty(len(links), np.int64)
+        absent = _look_up(self._places, self._ledger, self._salt, links, expired_before_s, slots)
+        return slots, absent
+
+    def insert(self, slots: Ints) -> None:
+        """Of links that are in the ledger, and not yet here."""
+        _insert(self._places, self._ledger, self._salt, slots)
+        if self._moved_rows:
+            _insert(self._successors, self._ledger, self._salt, slots[slots < self._moved_rows])
+
+    def remove(self, slots: Ints) -> None:
+        _remove(self._places, self._ledger, self._salt, slots)
+        if self._moved_rows:
+            _remove(self._successors, self._ledger, self._salt, slots[slots < self._moved_rows])
+
+    def keep_pace(self) -> None:
+        """Call this when the ledger has grown."""
+        rows = len(self._ledger)
+        due_rows = min(_MOVED_PER_NEW_ROW * (rows - len(self._places) // 2), rows)
+        if due_rows > 0:
+            self._move(due_rows)
+
+    def rebuild(self) -> None:
+        self._moved_rows = 0
+        self._move(len(self._ledger))
+
+    def _move(self, due_rows: int) -> None:
+        rows = len(self._ledger)
+        if self._moved_rows == 0 or 2 * rows > len(self._successors):
+            self._successors = np.full(2 << rows.bit_length(), ABSENT, np.int32)
+            self._moved_rows = 0
+        live = self._moved_rows + np.flatnonzero(self._ledger["live"][self._moved_rows : due_rows])
+        _insert(self._successors, self._ledger, self._salt, live)
+        self._moved_rows = due_rows
+        if due_rows == rows:
+            self._places, self._moved_rows = self._successors, 0
 
 
 @inlined
@@ -22,41 +74,31 @@ def scramble(value: np.uint64) -> np.uint64:
 
 
 @inlined
-def _home(index: Index, link: np.uint64, salt: int) -> int:
-    # The salt is secret, so that no choice of ids can pile up in one place.
-    return int(np.int64(scramble(link ^ np.uint64(salt)) & np.uint64(len(index) - 1)))
+def _home(places: Places, link: np.uint64, salt: int) -> int:
+    return int(np.int64(scramble(link ^ np.uint64(salt)) & np.uint64(len(places) - 1)))
 
 
 @inlined
-def _position(index: Index, ledger: Records, link: np.uint64, salt: int) -> int:
+def _position(places: Places, ledger: Records, link: np.uint64, salt: int) -> int:
     """Where the link is, or else where it would go."""
-    position = _home(index, link, salt)
-    while index[position] != ABSENT and ledger[index[position]]["link"] != link:
-        position = (position + 1) & (len(index) - 1)
+    position = _home(places, link, salt)
+    while places[position] != ABSENT and ledger[places[position]]["link"] != link:
+        position = (position + 1) & (len(places) - 1)
     return position
 
 
-@inlined
-def _place(index: Index, link: np.uint64, salt: int, slot: int) -> None:
-    position = _home(index, link, salt)
-    while index[position] != ABSENT:
-        position = (position + 1) & (len(index) - 1)
-    index[position] = slot
-
-
 @kernel
-def look_up(
-    index: Index,
+def _look_up(
+    places: Places,
     ledger: Records,
     salt: int,
     links: NDArray[np.uint64],
     expired_before_s: float,
     slots: Ints,
 ) -> int:
-    """Fill `slots`, and count the links that are ABSENT. An expired link is absent."""
     absent = 0
     for row in range(len(links)):
-        slot = index[_position(index, ledger, links[row], salt)]
+        slot = places[_position(places, ledger, links[row], salt)]
         if slot == ABSENT or ledger[slot]["seen_s"] < expired_before_s:
             slot = ABSENT
             absent += 1
@@ -65,32 +107,24 @@ def look_up(
 
 
 @kernel
-def insert(index: Index, ledger: Records, salt: int, slots: Ints) -> None:
-    """Of links that are not in the index."""
+def _insert(places: Places, ledger: Records, salt: int, slots: Ints) -> None:
     for slot in slots:
-        _place(index, ledger[slot]["link"], salt, slot)
+        places[_position(places, ledger, ledger[slot]["link"], salt)] = slot
 
 
 @kernel
-def insert_all(index: Index, ledger: Records, salt: int) -> None:
-    for slot in range(len(ledger)):
-        if ledger[slot]["live"]:
-            _place(index, ledger[slot]["link"], salt, slot)
-
-
-@kernel
-def remove(index: Index, ledger: Records, salt: int, slots: Ints) -> None:
+def _remove(places: Places, ledger: Records, salt: int, slots: Ints) -> None:
     """Close each gap by moving later entries back, so that churn leaves no tombstones."""
-    mask = len(index) - 1
+    mask = len(places) - 1
     for slot in slots:
-        gap = _position(index, ledger, ledger[slot]["link"], salt)
+        gap = _position(places, ledger, ledger[slot]["link"], salt)
         position = (gap + 1) & mask
-        while index[position] != ABSENT:
-            home = _home(index, ledger[index[position]]["link"], salt)
+        while places[position] != ABSENT:
+            home = _home(places, ledger[places[position]]["link"], salt)
             if (position - home) & mask >= (position - gap) & mask:
-                index[gap], gap = index[position], position
+                places[gap], gap = places[position], position
             position = (position + 1) & mask
-        index[gap] = ABSENT
+        places[gap] = ABSENT
 
 
 @kernel

@@ -1,7 +1,6 @@
 """The links of one (cell, profile): where each one's row is, and when it comes and goes."""
 
 import math
-import secrets
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,16 +10,15 @@ from numpy.typing import NDArray
 from linkpilot.api.columns import Ids, Ints
 from linkpilot.api.errors import LimitError
 from linkpilot.api.limits import check_limit
-from linkpilot.service import link_index
 from linkpilot.service.catalog import Setup
 from linkpilot.service.clock import Clock
 from linkpilot.service.ledger import LEDGER, Total
 from linkpilot.service.limits import Limits
-from linkpilot.service.link_index import ABSENT
+from linkpilot.service.link_index import ABSENT, MOST_BYTES_PER_LINK, LinkIndex, link_seeds
 from linkpilot.service.tallies import Tally
 
 _MOST_SPARE_BYTES = 2**20  # zeroing more than this at once would hold decisions up
-_INDEX_BYTES_PER_LINK = 20  # the index at its emptiest, and the list of free slots
+_INDEX_BYTES_PER_LINK = MOST_BYTES_PER_LINK + 4  # and the list of free slots
 
 
 class Usage:
@@ -60,8 +58,7 @@ class Table:
         self.before_change: Callable[[Ints], None] | None = None  # of a checkpoint under way
         self._usage = usage
         self._free = np.zeros(0, np.int32)  # a stack: its first capacity - size entries
-        self._index = np.full(2, ABSENT, np.int32)
-        self._salt = secrets.randbits(63)
+        self._index = LinkIndex(self.ledger)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """Everything that the links remember."""
@@ -70,11 +67,7 @@ class Table:
 
     def look_up(self, links: Ids, expired_before_s: float = -math.inf) -> tuple[Ints, int]:
         """Each link's slot or ABSENT, and how many are absent."""
-        slots = np.empty(len(links), np.int64)
-        absent = link_index.look_up(
-            self._index, self.ledger, self._salt, links, expired_before_s, slots
-        )
-        return slots, absent
+        return self._index.look_up(links, expired_before_s)
 
     def create(self, links: Ids, clock: Clock) -> None:
         """Add these distinct links, in place of any that have expired. All or nothing."""
@@ -94,7 +87,7 @@ class Table:
         self.ledger["link"][slots] = links
         self.blocked[slots] = self.setup.blocked_by_default
         self.reset(slots, clock)
-        link_index.insert(self._index, self.ledger, self._salt, slots)
+        self._index.insert(slots)
         self._count(len(links))
         self.tally.totals[Total.CREATED] += len(links)
 
@@ -108,7 +101,7 @@ class Table:
         fresh["live"] = fresh["dirty"] = True
         fresh["seen_s"] = clock.active_s
         self.ledger[slots] = fresh
-        seeds = link_index.link_seeds(links, self.setup.seed)
+        seeds = link_seeds(links, self.setup.seed)
         self.setup.policy.reset(self.state, slots, seeds, clock.now_s)
 
     def block(self, slots: Ints, blocked: NDArray[np.uint64], clock: Clock) -> None:
@@ -120,7 +113,7 @@ class Table:
     def remove(self, slots: Ints) -> None:
         if self.before_change:
             self.before_change(slots)
-        link_index.remove(self._index, self.ledger, self._salt, slots)
+        self._index.remove(slots)
         self.ledger["live"][slots], self.ledger["dirty"][slots] = False, True
         free_count = len(self.ledger) - self.size
         self._free[free_count : free_count + len(slots)] = slots
@@ -145,15 +138,14 @@ class Table:
         self._resize(capacity)
         self._usage.bytes += (capacity - old) * self.bytes_per_link
         self._free[old - self.size : capacity - self.size] = np.arange(capacity - 1, old - 1, -1)
-        if 2 * capacity > len(self._index):
-            self._rebuild_index()
+        self._index.keep_pace()
 
     def reindex(self) -> None:
         """Adopt rows that were written straight into `arrays()`, as when state is loaded."""
         free = np.flatnonzero(~self.ledger["live"])[::-1]
         self._free[: len(free)] = free
         self._count(len(self.ledger) - len(free) - self.size)
-        self._rebuild_index()
+        self._index.rebuild()
 
     def release(self) -> None:
         """Give back this table's share of the limits. It must not be used again."""
@@ -171,10 +163,6 @@ class Table:
         for array in (*self.arrays().values(), self._free):
             # realloc moves large blocks by remapping their pages, without copying them.
             array.resize((capacity, *array.shape[1:]), refcheck=False)
-
-    def _rebuild_index(self) -> None:
-        self._index = np.full(2 << len(self.ledger).bit_length(), ABSENT, np.int32)
-        link_index.insert_all(self._index, self.ledger, self._salt)
 
     def _count(self, more_links: int) -> None:
         self.size += more_links

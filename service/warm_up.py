@@ -30,6 +30,7 @@ def warm_up() -> None:
         engine.step(profile.name, [0, 1], outcomes=outcomes, measurements=measurements)
         engine.get_link(profile.name, 0)
         engine.delete_link(profile.name, 1)
+    engine.list_links(worst_first=True)
     list(EngineMetrics(engine).collect())
 
 

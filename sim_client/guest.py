@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from linkpilot.api import ConflictError, LinkpilotError, NotFoundError, Pilot, Profile
 from linkpilot.api.expansion import expand
-from linkpilot.api.limits import MAX_PAGE
+from linkpilot.api.paging import all_links
 
 
 def unique_name(purpose: str) -> str:
@@ -47,14 +47,9 @@ def _delete(pilot: Pilot, profile: str) -> None:
 
 def check_cell_is_free(pilot: Pilot, cell: str, ours: Sequence[str]) -> None:
     """A cell has one clock, and a simulation would set it for every link there."""
-    token = ""
-    while True:
-        page = pilot.list_links(cell=cell, page_size=MAX_PAGE, page_token=token)
-        for link in page.links:
-            if link.profile not in ours:
-                raise ConflictError(
-                    f"cell {cell!r} has links of profile {link.profile!r}, whose clock a"
-                    " simulation would move; give another --cell"
-                )
-        if not (token := page.next_page_token):
-            return
+    for link in all_links(pilot, cell=cell):
+        if link.profile not in ours:
+            raise ConflictError(
+                f"cell {cell!r} has links of profile {link.profile!r}, whose clock a"
+                " simulation would move; give another --cell"
+            )

@@ -1,6 +1,5 @@
 """Where a client connects, with what credentials, and how long it waits."""
 
-import ssl
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +17,7 @@ from linkpilot.api.errors import (
     UnavailableError,
 )
 from linkpilot.api.limits import MAX_MESSAGE_BYTES
+from linkpilot.api.pem import read_pem
 
 _CHANNEL_OPTIONS = (
     ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
@@ -90,25 +90,6 @@ class Connection:
     def metadata(self, cell: str | None) -> tuple[tuple[str, str], ...]:
         route = ((CELL_HEADER, quote(cell, safe="")),) if cell else ()
         return (*route, ("authorization", f"Bearer {self.token}")) if self.token else route
-
-
-def read_pem(
-    ca_file: str | Path | None, key_file: str | Path | None, cert_file: str | Path | None
-) -> list[bytes | None]:
-    """The files' contents. gRPC would report a bad one only as a failure to bind or connect."""
-    files = (ca_file, key_file, cert_file)
-    contents = [None if file is None else Path(file).read_bytes() for file in files]
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    try:
-        if ca_file:
-            problem = f"{ca_file} holds no PEM certificate"
-            context.load_verify_locations(ca_file)
-        if cert_file:
-            problem = f"{cert_file} and {key_file} are not a PEM certificate and its unlocked key"
-            context.load_cert_chain(cert_file, key_file, password="")
-    except ssl.SSLError:
-        raise InvalidError(problem) from None
-    return contents
 
 
 class Attempts:

@@ -6,8 +6,8 @@ import time
 from rich.console import Console
 from rich.table import Table
 
-ROUNDS = 5
-TURN_S = 0.12
+ROUNDS = 15
+TURN_S = 0.04
 _SETTLING_STEPS = 300
 _SETTLING_S = 2.0
 

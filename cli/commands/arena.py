@@ -46,7 +46,9 @@ def arena(
         ),
     ] = None,
     seeds: Annotated[int, typer.Option(min=1, max=1000, help="Runs of each case.")] = 4,
-    bandits: Annotated[bool, typer.Option(help="Include the Thompson samplers.")] = True,
+    bandits: Annotated[
+        bool, typer.Option(help="Include the Thompson samplers. On Wi-Fi, ns-3's always plays.")
+    ] = True,
     plot: Annotated[
         Path | None, typer.Option(dir_okay=False, help="Draw the losses to this file.")
     ] = None,

@@ -50,9 +50,9 @@ def list_links(
 ) -> None:
     """List links, with their outage and goodput."""
     from linkpilot.api.limits import MAX_PAGE
+    from linkpilot.api.paging import all_links
     from linkpilot.cli.link_views import LINK_HEADERS, LINK_TEXT_COLUMNS, link_row
     from linkpilot.cli.output import print_json, print_table
-    from linkpilot.cli.paging import all_links
 
     if worst:
         limit = min(limit, MAX_PAGE - 1)  # one page, whose last link tells that there are more

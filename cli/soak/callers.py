@@ -7,7 +7,7 @@ import numpy as np
 
 from linkpilot.api import Client, Outcomes, Profile
 from linkpilot.api.errors import NotFoundError
-from linkpilot.cli.paging import all_links
+from linkpilot.api.paging import all_links
 
 # A controller alternates between them, so that a cell's tables must agree with each other too.
 PROFILES = (

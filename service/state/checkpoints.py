@@ -18,7 +18,7 @@ from linkpilot.service.state.profiles import StoredProfiles
 from linkpilot.service.state.records import EDIT_PREFIX, Edit
 from linkpilot.service.state.snapshot import take_snapshot
 from linkpilot.service.state.store import Change, Copied, Store, Updates, moving_error
-from linkpilot.service.state.turns import Turns
+from linkpilot.service.turns import Turns
 
 # Cells share a transaction up to this size. It bounds the copies in memory, and an edit's wait.
 _TRANSACTION_BYTES = 2**23

@@ -29,8 +29,8 @@ from linkpilot.service.state.records import (
     UnreadableError,
 )
 from linkpilot.service.state.store import Contents, Records
-from linkpilot.service.state.turns import Turns
 from linkpilot.service.table import Table
+from linkpilot.service.turns import Turns
 
 
 @contextmanager

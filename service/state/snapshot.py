@@ -17,8 +17,8 @@ from linkpilot.service.state.arena import Arena
 from linkpilot.service.state.blocks import opaque_rows, stored_link
 from linkpilot.service.state.records import CELL_KEY, SavedCell, SavedClock, SavedSource, SavedTable
 from linkpilot.service.state.store import Copied
-from linkpilot.service.state.turns import Turns
 from linkpilot.service.table import Table
+from linkpilot.service.turns import Turns
 
 _BLOCK_BYTES = 2**18
 

@@ -50,7 +50,7 @@ _SETTINGS = """
 """
 # Each statement waits for the interpreter lock behind a step, so rows go in few statements.
 # But a statement's rows are copied with that lock held.
-_STATEMENT_BYTES = 2**21
+_STATEMENT_BYTES = 2**20
 _STATEMENT_ROWS = 256
 _Row = tuple[str, str, bytes | memoryview]
 

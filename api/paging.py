@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from linkpilot.api import LinkSummary, Pilot
 from linkpilot.api.limits import MAX_PAGE
+from linkpilot.api.links import LinkSummary
+from linkpilot.api.pilot import Pilot
 
 
 def all_links(
