@@ -174,6 +174,27 @@ def highest_outages(
 
 
 @kernel
+def take_changes(
+    ledger: Records, block_slots: int
+) -> tuple[NDArray[np.int16], Ints, NDArray[np.bool_]]:
+    """Each live link's rank in its block (else -1), each block's links, and whether it is dirty.
+
+    None is dirty afterwards.
+    """
+    blocks = -(-len(ledger) // block_slots)
+    ranks = np.empty(len(ledger), np.int16)
+    counts, dirty = np.zeros(blocks, np.int64), np.zeros(blocks, np.bool_)
+    for block in range(blocks):
+        for slot in range(block * block_slots, min((block + 1) * block_slots, len(ledger))):
+            link = ledger[slot]
+            ranks[slot] = counts[block] if link["live"] else -1
+            counts[block] += link["live"]
+            if link["dirty"]:
+                dirty[block], link["dirty"] = True, False
+    return ranks, counts, dirty
+
+
+@kernel
 def count_troubled(ledger: Records, max_outage: float) -> tuple[int, int]:
     """Links over a target that they could keep, and links that cannot keep it."""
     over_target = unreachable = 0

@@ -13,7 +13,8 @@ Places = NDArray[np.int32]
 ABSENT = -1
 MOST_BYTES_PER_LINK = 24  # while the places and their successors are both held
 
-_MOVED_PER_NEW_ROW = 9  # so the places are at most 9/16 full when their successors take over
+# So the places are 60% full when their successors take over.
+_CLEARED_PER_NEW_ROW, _MOVED_PER_NEW_ROW = 64, 9
 
 
 class LinkIndex:
@@ -23,6 +24,7 @@ class LinkIndex:
         self._ledger = ledger  # the same object for life: it is resized in place
         self._salt = secrets.randbits(63)  # so that no choice of ids can pile up in one place
         self._places = self._successors = np.full(2, ABSENT, np.int32)
+        self._cleared = 0  # successors: fresh memory is slow to touch
         self._moved_rows = 0  # of the ledger, whose links are among the successors too
 
     def look_up(self, links: NDArray[np.uint64], expired_before_s: float) -> tuple[Ints, int]:
@@ -44,24 +46,28 @@ class LinkIndex:
 
     def keep_pace(self) -> None:
         """Call this when the ledger has grown."""
-        rows = len(self._ledger)
-        due_rows = min(_MOVED_PER_NEW_ROW * (rows - len(self._places) // 2), rows)
-        if due_rows > 0:
-            self._move(due_rows)
+        rows, places = len(self._ledger), len(self._places)
+        beyond_half = rows - places // 2
+        if rows >= places:
+            self.rebuild()
+        elif beyond_half > 0:
+            if self._successors is self._places:
+                self._successors, self._cleared = np.empty(2 * places, np.int32), 0
+            cleared, self._cleared = self._cleared, _CLEARED_PER_NEW_ROW * beyond_half
+            self._successors[cleared : self._cleared] = ABSENT
+            since_clear = beyond_half - 2 * places / _CLEARED_PER_NEW_ROW
+            self._move(min(max(int(_MOVED_PER_NEW_ROW * since_clear), 0), rows))
 
     def rebuild(self) -> None:
+        self._successors = np.full(2 << len(self._ledger).bit_length(), ABSENT, np.int32)
         self._moved_rows = 0
         self._move(len(self._ledger))
 
     def _move(self, due_rows: int) -> None:
-        rows = len(self._ledger)
-        if self._moved_rows == 0 or 2 * rows > len(self._successors):
-            self._successors = np.full(2 << rows.bit_length(), ABSENT, np.int32)
-            self._moved_rows = 0
         live = self._moved_rows + np.flatnonzero(self._ledger["live"][self._moved_rows : due_rows])
         _insert(self._successors, self._ledger, self._salt, live)
         self._moved_rows = due_rows
-        if due_rows == rows:
+        if due_rows == len(self._ledger):
             self._places, self._moved_rows = self._successors, 0
 
 

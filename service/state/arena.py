@@ -8,6 +8,7 @@ from linkpilot.service.state.store import StoreError
 class Arena:
     def __init__(self) -> None:
         self._memory = memoryview(b"")
+        self._outgrown: list[memoryview] = []  # until `trim`, since unmapping is slow
         self._used = 0
         self._most_used = 0  # since the last `trim`
         self._resident = 0
@@ -16,6 +17,7 @@ class Arena:
         """Good until `clear`."""
         start, self._used = self._used, self._used + size
         if self._used > len(self._memory):
+            self._outgrown.append(self._memory)
             self._memory = _untouched(2 * self._used)
         self._most_used = max(self._most_used, self._used)
         return self._memory[start : self._used]
@@ -27,8 +29,10 @@ class Arena:
         """Give the memory back if most of it has gone unused since the last call."""
         self._resident = max(self._resident, self._most_used)
         if 4 * self._most_used < self._resident:
+            self._outgrown.append(self._memory)
             self._memory, self._resident = memoryview(b""), 0
         self._most_used = 0
+        self._outgrown.clear()
 
 
 def _untouched(size: int) -> memoryview:

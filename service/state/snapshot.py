@@ -12,6 +12,7 @@ import numpy as np
 
 from linkpilot.api.columns import Ints
 from linkpilot.service.cell import Cell
+from linkpilot.service.ledger import take_changes
 from linkpilot.service.state import records
 from linkpilot.service.state.arena import Arena
 from linkpilot.service.state.blocks import opaque_rows, stored_link
@@ -68,39 +69,31 @@ class _TableCopy:
     def __init__(self, profile: str, table: Table, stored: Mapping[str, int], arena: Arena) -> None:
         self.table = table
         self._block_slots = block_slots = max(1, _BLOCK_BYTES // table.bytes_per_link)
-        live = table.ledger["live"].copy()
-        starts = np.arange(0, len(live), block_slots)
-        occupied = np.flatnonzero(np.logical_or.reduceat(live, starts)).tolist()
-        changed = np.logical_or.reduceat(table.ledger["dirty"], starts)
-        table.ledger["dirty"] = False
-
-        keys = {block: f"links/{profile}/{block}" for block in occupied}
+        self._ranks, counts, self._is_changed = take_changes(table.ledger, block_slots)
+        keys = {block: f"links/{profile}/{block}" for block in np.flatnonzero(counts).tolist()}
         self.checksums = {key: stored.get(key, 0) for key in keys.values()}
-        changed[[block for block, key in keys.items() if key not in stored]] = True
-        self._changed = {key: block * block_slots for block, key in keys.items() if changed[block]}
-        self._uncopied = live & changed.repeat(block_slots)[: len(live)]
-        self._places = np.zeros(len(live) + 1, np.int32)  # slot -> place in the copy
-        np.cumsum(self._uncopied, out=self._places[1:])
+        self._is_changed[[block for block, key in keys.items() if key not in stored]] = True
+        self._changed = {key: block for block, key in keys.items() if self._is_changed[block]}
+        self._starts = np.append(0, np.cumsum(counts * self._is_changed))  # in the copy, by block
         link = stored_link(table)
-        self._memory = arena.take(int(self._places[-1]) * link.itemsize)
+        self._memory = arena.take(int(self._starts[-1]) * link.itemsize)
         self._links = np.frombuffer(self._memory, link)
 
     def copy_now(self, slots: Ints) -> None:
-        slots = slots[(slots >= 0) & (slots < len(self._uncopied))]
-        slots = slots[self._uncopied[slots]]
-        self._uncopied[slots] = False
+        slots = slots[(slots >= 0) & (slots < len(self._ranks))]
+        slots = slots[(self._ranks[slots] >= 0) & self._is_changed[slots // self._block_slots]]
+        places = self._starts[slots // self._block_slots] + self._ranks[slots]
+        self._ranks[slots] = -1
         # A few at a time, so that rows stay in the processor's cache between the two moves.
         for first in range(0, len(slots), self._block_slots):
-            some = slots[first : first + self._block_slots]
-            places = self._places[some]
+            some = slice(first, first + self._block_slots)
             for name, rows in opaque_rows(self.table).items():
-                self._links[name][places] = rows.take(some)
+                self._links[name][places[some]] = rows.take(slots[some])
 
     def changed_blocks(self) -> Iterator[tuple[str, memoryview]]:
-        for key, start in self._changed.items():
-            stop = min(start + self._block_slots, len(self._uncopied))
-            self.copy_now(np.arange(start, stop))
-            first, last = (int(self._places[slot]) * self._links.itemsize for slot in (start, stop))
-            block = self._memory[first:last]
-            self.checksums[key] = zlib.crc32(block)
-            yield key, block
+        for key, block in self._changed.items():
+            self.copy_now(block * self._block_slots + np.arange(self._block_slots))
+            first, last = (self._starts[block : block + 2] * self._links.itemsize).tolist()
+            record = self._memory[first:last]
+            self.checksums[key] = zlib.crc32(record)
+            yield key, record
