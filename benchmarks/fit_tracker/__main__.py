@@ -4,8 +4,8 @@
     python benchmarks/fit_tracker scheduled --traces FOLDER
     python benchmarks/fit_tracker contended --traces FOLDER
 
-Of the folder, only the logs in FITTED_ON and FITTED_LOG are read. The network corrects the bank as
-it is, so `scheduled` fits only the price, and must follow a new network. Constants start from
+Of the folder, only the logs in FITTED_ON and FITTED_LOG are read. The network reads the bank as it
+is, so `scheduled` fits only price and daring, and must follow a new network. Constants start from
 policies/tracker/tuning.json, which is rewritten only if fresh trials confirm a gain. Then run the
 tracker's tests and `linkpilot arena`.
 """
@@ -19,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 from cellular import FITTED_NAMES, cellular_trial
-from channels import draw_pool
+from channels import Pool
 from numpy.random import Generator
 from search import Trial, improve, mean_cost
 from wifi import FITTED_LOG, wifi_trial
@@ -45,7 +45,7 @@ def as_json(media: dict[str, Constants]) -> str:
     return "{\n" + ",\n".join(blocks) + "\n}\n"
 
 
-def fit_network(pool: np.ndarray, rounds: int, rng: Generator, folder: Path) -> None:
+def fit_network(pool: Pool, rounds: int, rng: Generator, folder: Path) -> None:
     import torch
     from teaching import Teacher
 
@@ -54,7 +54,8 @@ def fit_network(pool: np.ndarray, rounds: int, rng: Generator, folder: Path) -> 
     with progress("Teaching", rounds) as advance:
         for _ in teacher.teach(rounds):
             advance(1)
-    np.savez(folder / "network.npz", **teacher.network.layers())
+    layers = teacher.network.layers()
+    np.savez(folder / "network.npz", **{name: np.float16(layers[name]) for name in layers})
 
 
 def fit_constants(medium: str, draw: Callable[[], Trial], options, rng: Generator) -> None:
@@ -75,7 +76,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("what", choices=["network", "scheduled", "contended"])
     parser.add_argument("--traces", type=Path, required=True)
-    parser.add_argument("--rounds", type=int, default=4000, help="of the network; 4 a second")
+    parser.add_argument("--rounds", type=int, default=9000, help="of the network; 3 a second")
     parser.add_argument("--steps", type=int, default=200, help="of the constants; 3 s each")
     parser.add_argument("--trials", type=int, default=1200, help="at least 128; 1 MB on Wi-Fi")
     parser.add_argument("--seed", type=int, default=0)
@@ -86,10 +87,10 @@ def main() -> None:
     if options.what == "contended":
         log = LoggedWifi.read(options.traces / FITTED_LOG)
         return fit_constants("contended", partial(wifi_trial, rng, log), options, rng)
-    pool = draw_pool(_POOL_SERIES, options.traces, rng)
+    pool = Pool(_POOL_SERIES, options.traces, rng)
     if options.what == "network":
         return fit_network(pool, options.rounds, rng, options.into)
-    return fit_constants("scheduled", partial(cellular_trial, rng, pool), options, rng)
+    return fit_constants("scheduled", partial(cellular_trial, rng, pool.snr_db), options, rng)
 
 
 if __name__ == "__main__":

@@ -14,17 +14,25 @@ from linkpilot.sim_client.logs.traces import SnrTrace
 SLOTS = 32_000
 
 
-def draw_pool(count: int, traces_folder: Path, rng: Generator) -> np.ndarray:
+class Pool:
     """snr_db[series, slot]. Of the folder, only the logs in FITTED_ON are read."""
-    traces = [TraceChannel.read(traces_folder / f"{name}.csv").trace for name in sorted(FITTED_ON)]
-    pool = np.empty((count, SLOTS), np.float32)
-    for series in pool:
-        series[:] = _measured(rng, traces) if rng.random() < 0.5 else _synthetic(rng)
-    return pool
+
+    def __init__(self, count: int, traces_folder: Path, rng: Generator) -> None:
+        paths = (traces_folder / f"{name}.csv" for name in sorted(FITTED_ON))
+        self._traces = [TraceChannel.read(path).trace for path in paths]
+        self.snr_db, self._drawn = np.empty((count, SLOTS), np.float32), 0
+        self.renew(count, rng)
+
+    def renew(self, count: int, rng: Generator) -> None:
+        """A link that is playing one of these series finds that its channel has changed."""
+        for _ in range(count):
+            series = _measured(rng, self._traces) if rng.random() < 0.5 else _synthetic(rng)
+            self.snr_db[self._drawn % len(self.snr_db)] = series
+            self._drawn += 1
 
 
 def _synthetic(rng: Generator) -> np.ndarray:
-    odds = {_still: 2, _shadowing: 2, _steps: 2, _bursts: 2.5, _fading: 6, _mixed: 3, _sweep: 1}
+    odds = {_still: 2, _shadowing: 2, _steps: 2, _bursts: 5, _fading: 6, _mixed: 3, _sweep: 1}
     snr_db = rng.uniform(8, 22) + pick(rng, odds | {_blackouts: 0.6})(rng)
     if rng.random() < 0.25:
         snr_db += _series(Shadowing(between(rng, 0.2, 2), between(rng, 0.5, 4)), rng)

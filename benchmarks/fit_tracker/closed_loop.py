@@ -20,8 +20,6 @@ RUN = np.dtype(
         ("heard", "i8"),
         ("reports", "i8"),
         ("now_s", "f8"),
-        ("usual_rate", "f8"),
-        ("usual_regret", "f8"),
         ("sent_slots", "i4", (_IN_FLIGHT,)),
         ("sent_rungs", "i1", (_IN_FLIGHT,)),
         ("acked", "u1", (_IN_FLIGHT,)),

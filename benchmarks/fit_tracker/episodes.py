@@ -49,6 +49,7 @@ EPISODE = np.dtype(
 # A preset, and the step between the rates that are kept of it.
 LADDERS = {("nr-table2", 1): 14, ("nr-table1", 1): 1, ("lte", 1): 1, ("nr-table2", 3): 0.5}
 TRAFFIC = {"slot": 61, "scheduled": 6, "held": 16, "long held": 9, "sparse": 8}
+PRICES = {0.1: (0.015, 3), 0.01: (1, 45)}  # in rollouts, by target
 
 
 @cache
@@ -85,7 +86,7 @@ def draw_episodes(
     episodes["raised_db"] = rng.uniform(-2, 2, count) + 0.7 * (nominal_db.mean() - 11)
     episodes["slot_s"] = draws.pick({0.0005: 17, 0.001: 2, 0.00025: 1})
     episodes["seed"] = rng.integers(0, 2**63, count)
-    episodes["price"] = np.where(draws.chance(0.5), draws.between(0.02, 2), draws.between(1.5, 60))
+    episodes["price"] = draws.between(*PRICES[0.1 if tracker.problem.max_outage > 0.05 else 0.01])
     _draw_radios(episodes, draws, nominal_db)
     _draw_reports(episodes, draws)
     _draw_habits(episodes, draws, traffic)
@@ -145,10 +146,15 @@ def _draw_faults(episodes: np.ndarray, draws: _Draws) -> None:
     """Half are on a still channel, where there is no other loss to hide behind."""
     rng, count = draws.rng, len(episodes)
     odds = {"none": 83, "floor": 4.5, "spell": 5, "stuck": 3.5, "silent": 2, "overridden": 2}
-    fault = draws.pick(odds)
+    fault = draws.pick(odds | {"hole": 2})
     episodes["motion"] = (fault == "none") | draws.chance(0.5)
     floor = np.where(draws.chance(0.3), draws.between(0.002, 0.2), draws.between(0.12, 0.4))
     episodes["ceilings"] = 1 - ((fault == "floor") * floor)[:, None]
+    into_hole = np.arange(MOST_RUNGS) - rng.integers(4, 26, (count, 1))
+    is_hole = (
+        (fault == "hole")[:, None] & (into_hole >= 0) & (into_hole < rng.integers(1, 5, (count, 1)))
+    )
+    episodes["ceilings"] *= np.where(is_hole, rng.uniform(0, 0.7, (count, 1)), 1)
     slots = episodes["decisions"] * episodes["hold"] / episodes["duty"]
     start = draws.chance(0.8) * rng.uniform(0, 0.5, count) * slots
     episodes["spell_slots"] = np.column_stack([start, start + draws.between(0.03, 0.5) * slots])

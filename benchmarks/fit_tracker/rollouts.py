@@ -1,7 +1,8 @@
-"""Links that play the network's own advice at a fixed price, and record what it can learn.
+"""Links that play the network's own advice at a set price, and keep some decisions as lessons.
 
-Every decision is recorded, to judge its boldness by what followed. A few are also kept as lessons,
-with each rung's true chance, for the corrections.
+A lesson holds each rung's true chance, for the forecast, and how much better things went after it
+than a critic expected, for the worth of news. So that this can be put down to the rung that was
+sent, rungs are drawn at random, the more rarely the worse they seem.
 """
 
 import math
@@ -10,105 +11,110 @@ import numba
 import numpy as np
 from closed_loop import RUN, hear, last_sent_slot, send, series_of, snr_db_at, uniform
 from common import kernel_rows
-from episodes import EPISODE, MOST_RUNGS
+from critic import criticise, find_advantages, foretell
+from episodes import EPISODE, MOST_RUNGS, draw_episodes
 
 from linkpilot.policies.jit import inlined, vector_kernel
-from linkpilot.policies.tracker.choosing import lead_s, settle_on
-from linkpilot.policies.tracker.clock import is_unheard, slot_s, uses_per_advice
-from linkpilot.policies.tracker.features import SPACE, describe
-from linkpilot.policies.tracker.history import DB_STEP
+from linkpilot.policies.tracker.choosing import FREE, dutiful_rung, lead_s, look_ahead, settle_on
+from linkpilot.policies.tracker.clock import slot_s, uses_per_advice
 from linkpilot.policies.tracker.ladder import health
-from linkpilot.policies.tracker.lanes import (
-    LANES,
-    LANES_FIELD,
-    if_positive,
-    most,
-    total,
-    with_lanes,
-)
+from linkpilot.policies.tracker.lanes import LANES, LANES_FIELD, total, with_lanes
 from linkpilot.policies.tracker.learning import start_link
-from linkpilot.policies.tracker.learnt import STAKES, corrected, odds_of
-from linkpilot.policies.tracker.network import INPUTS, evaluate
-from linkpilot.policies.tracker.normal import exp
-from linkpilot.policies.tracker.outlook import chance_of, outlook
-from linkpilot.policies.tracker.packing import load, store
+from linkpilot.policies.tracker.learnt import HOPELESS_PROBE, bumps
+from linkpilot.policies.tracker.network import SPACE
+from linkpilot.policies.tracker.normal import exp, log
+from linkpilot.policies.tracker.outlook import highest_chance, success
+from linkpilot.policies.tracker.packing import load, scratch, store
+from linkpilot.policies.tracker.price import note_doubt
 from linkpilot.policies.tracker.state import link_at, threshold_db
 
 _BY_RUNG = ("f4", (MOST_RUNGS,))
-DECISION = np.dtype(
-    [
-        ("inputs", "f4", (SPACE,)),  # beyond INPUTS: what only the critic knows
-        ("rewards", LANES_FIELD),  # at once, of each stake
-        ("chosen", LANES_FIELD),  # 1 for the stakes that lead to the rung that was sent
-        ("chosen_odds", "f4"),
-        ("reward", "f4"),  # expected of the odds
-        ("earned", "f4"),  # the same by the true chances
-        ("discount", "f4"),  # 0 at an episode's end
-        ("importance", "f4"),
-    ]
-)
 LESSON = np.dtype(
     [
-        ("inputs", "f4", (SPACE,)),
-        *((name, LANES_FIELD) for name in ("level", "fade", "level_variance", "covariance")),
-        *((name, LANES_FIELD) for name in ("fade_variance", "extra_variance", "weight", "ceiling")),
-        *((name, *_BY_RUNG) for name in ("thresholds_db", "healths", "chances")),
+        ("space", "i2", (SPACE + LANES,)),
+        ("thresholds", *_BY_RUNG),  # in the network's units
+        ("chances", *_BY_RUNG),  # on a healthy rung
+        ("news", LANES_FIELD),  # each bump at the rung that was sent, less its mean over the draw
         ("rungs", "f4"),
+        ("floor", "f4"),  # the bank's
         ("importance", "f4"),
+        ("weight", "f4"),  # makes up for unusual draws being kept more often
+        ("value", "f4"),  # the critic's
+        ("advantage", "f4"),
+        ("turn", "i4"),
     ]
 )
+_PLAYER = np.dtype([("space", LESSON["space"]), ("usual_rate", "f8"), ("usual_regret", "f8")])
 
-_HORIZON = 100.0  # decisions, when each is used once
-_USUAL_SWING_DB = 1.0
+# The share of ordinary decisions that is kept. Those close together teach much the same.
+KEPT = {"slot": 0.12, "scheduled": 0.12, "held": 0.25, "long held": 0.45, "sparse": 0.18}
+
 _REGRET_OFFSET = 0.3  # a gain counts relative to a link's usual regret plus this
+_GAP_POWER = 1.3
+_MOST_WANDERING = 1.5  # of the price's logarithm
+_UNANSWERED_TURNS = 24  # the last ones, whose news has not come back
 _EPISODE_BYTES = EPISODE.itemsize
+_QUEUED = 2000
 
 
 class Herd:
-    """Links of one ladder and one kind of traffic. Each starts a new episode when its last ends."""
+    """Links of one tracker and one kind of traffic, which play one episode after another."""
 
-    def __init__(self, tracker, links: int, episodes: np.ndarray) -> None:
-        self.tracker, self.state = tracker, tracker.new_state(links)
-        self.runs, self._queue = np.zeros(links, RUN), (episodes, np.zeros(1, np.int64))
+    def __init__(self, tracker, traffic: str, links: int, pool: np.ndarray, rng) -> None:
+        self.tracker, self.links, self._kept, self._pool = tracker, links, KEPT[traffic], pool
+        self._draw = lambda: draw_episodes(rng, _QUEUED, tracker, traffic, pool)
+        self._arrays = (*tracker.new_state(links), tracker.tuning, tracker.ladder)
+        self._arrays += (np.zeros((links, 1), np.uint64),)
+        self._links = np.zeros(links, RUN), np.zeros(links, _PLAYER)
+        self._queue = self._draw(), np.zeros(1, np.int64)
 
-    def play(self, links: slice, pool, decisions, lessons, lesson_gap: int) -> None:
-        """Fill decisions[link, turn], and lessons[link, turn // lesson_gap]."""
-        state, runs = [array[links] for array in self.state], self.runs[links]
-        arrays = (*state, self.tracker.tuning, self.tracker.ladder, np.zeros((len(runs), 1), "u8"))
-        _without_gil(arrays, runs, self._queue, pool, kernel_rows(), decisions, lessons, lesson_gap)
+    def play(self, slots, turns: int, critic, whim: float, lessons) -> tuple[int, float]:
+        """Returns how many `lessons` it has filled, and the sum of the links' mean rewards."""
+        if self._queue[1] >= _QUEUED:
+            self._queue = self._draw(), np.zeros(1, np.int64)
+        world = self._arrays, *self._links, self._queue, self._pool, kernel_rows()
+        return _without_gil(world, slots, turns, critic, whim, self._kept, lessons)
 
 
 @numba.njit(nogil=True)
 def _without_gil(*arguments):
-    _play(*arguments)
+    return _play(*arguments)
 
 
 @vector_kernel
-def _play(arrays, runs, queue, pool, rows, decisions, lessons, lesson_gap):
-    chances, table = np.empty(MOST_RUNGS, np.float32), np.empty(2 * LANES, np.float32)
-    for slot, run in enumerate(runs):
-        link, lesson_turn = link_at(*arrays, slot), np.random.randint(lesson_gap)
-        for turn in range(decisions.shape[1]):
+def _play(world, slots, turns, critics, whim, kept, lessons):
+    arrays, runs, players, queue, pool, rows = world
+    rewards, values, discounts = np.empty(turns), np.empty(turns), np.empty(turns)
+    table, filled, reward = np.zeros((4, MOST_RUNGS), np.float32), 0, 0.0
+    futures = np.empty(turns * LANES, np.float32)
+    for slot in slots:
+        link, run, player, first = link_at(*arrays, slot), runs[slot], players[slot], filled
+        for turn in range(turns):
             if run.decided >= run.decisions:
                 _restart(arrays, runs, slot, queue, pool)
+                player.usual_rate = _usual_rate(link, run, series_of(pool, run))
             series_db = series_of(pool, run)
+            if turn == 0 or run.decided == 0:
+                foretell(run, series_db, futures[turn * LANES :])
             if run.decided % run.schedule == 0:
                 hear(link, run, series_db, rows)
-            decision = with_lanes(decisions[slot, turn])
-            inputs = decisions[slot, turn].inputs
-            plain, rung = _decide(link, run, inputs, decision, chances, table)
-            if run.overridden:
-                rung = min(max(rung + np.random.randint(-8, 9), 0), len(link.ladder) - 1)
+            plan, rung, odds, rewards[turn] = _decide(link, run, player, whim, table)
+            future = load(futures, turn * LANES)
+            values[turn], discount = criticise(link, run, player, critics[0], plan, future)
             send(run, series_db, rung)
-            _find_true_chances(run, series_db, chances)
-            decision.earned = _earned(link, run, chances, table)
-            decision.discount *= run.decided < run.decisions
-            if turn % lesson_gap == lesson_turn:
-                lesson = lessons[slot, turn // lesson_gap]
-                lesson.inputs[:] = decisions[slot, turn].inputs
-                lesson.importance = decision.importance
-                lesson.chances[:] = chances
-                _write_lesson(link, plain, lesson)
+            discounts[turn] = discount * (run.decided < run.decisions)
+            importance = 1 / (max(player.usual_regret, 0.0) + _REGRET_OFFSET)
+            reward += rewards[turn] * importance / turns
+            keeping = max(kept, min(1 - 1.5 * odds, 5 * kept))
+            if uniform(run, 7, 2 * run.decided) < keeping and filled < len(lessons):
+                lesson, filled = lessons[filled], filled + 1
+                _write_lesson(link, run, player, series_db, plan, rung, table, lesson)
+                lesson.importance, lesson.weight, lesson.turn = importance, kept / keeping, turn
+        find_advantages(rewards, values, discounts)
+        for lesson in lessons[first:filled]:
+            lesson.value, lesson.advantage = values[lesson.turn], rewards[lesson.turn]
+            lesson.weight *= lesson.turn < turns - _UNANSWERED_TURNS
+    return filled, reward
 
 
 @vector_kernel
@@ -122,100 +128,107 @@ def _restart(arrays, runs, slot, queue, pool):
     run_bytes[:] = 0
     run_bytes[:_EPISODE_BYTES] = episodes[taken[0] % len(episodes) :][:1].view(np.uint8)
     taken[0] += 1
-    link, run = link_at(*arrays, slot), runs[slot]
+    link = link_at(*arrays, slot)
     start_link(link.own, link.groups, link.tuning, 0.0)
-    run.usual_rate = 0.2
+
+
+@inlined
+def _usual_rate(link, run, series_db):
+    usual_rate = 0.2
     for part in range(128):
         sampled = int(part / 128 * run.decisions * run.hold / run.duty)
-        snr_db, rate = snr_db_at(run, series_of(pool, run), sampled), link.ladder[0].rate
+        snr_db, rate = snr_db_at(run, series_db, sampled), link.ladder[0].rate
         for rung in range(len(link.ladder)):
             rate = link.ladder[rung].rate if run.thresholds_db[rung] < snr_db else rate
-        run.usual_rate += rate / 128
+        usual_rate += rate / 128
+    return usual_rate
 
 
 @inlined
-def _decide(link, run, inputs, decision, chances, table):
-    """As `advise` does without scouts and audits, but working out every stake's rung."""
-    own, ladder = link.own, link.ladder
-    held, price = uses_per_advice(own), run.price * run.usual_rate
+def _decide(link, run, player, whim, table):
+    """As `advise` does. Returns the plan, the rung, the odds that it had, and the mean reward.
+
+    The rows of `table` get each rung's health, chance of a high enough SNR, odds and value.
+    """
+    own, ladder, top = link.own, link.ladder, len(link.ladder) - 1
+    held, price = uses_per_advice(own), _price(run) * player.usual_rate
     own.debt = 0  # no target is kept here, so nothing may call up the guard
     ahead_s = lead_s(link, held, run.now_s) + run.decided % run.schedule * slot_s(own)
-    plain = outlook(link, ahead_s, held, 0.0, 0.0)
-    describe(link, plain.seen, ahead_s, held, price, inputs)
-    reweighing, shift, sharpening, boldness = evaluate(link.tuning.weights, inputs)
-    view, odds = corrected(plain, reweighing, shift, sharpening), odds_of(boldness)
+    plan = look_ahead(link, ahead_s, held, price, player.space)
+    note_doubt(own, link.tuning, plan.doubt_db, held)
 
     # What could be had by knowing the SNR. Being linear in the chances, it is a fair baseline.
-    best_value, knowing, fastest = -1.0, 0.0, -price
-    for rung in range(len(ladder)):
-        chances[rung] = chance_of(link, view, rung)
-    for rung in range(len(ladder)):
-        knowing += max(ladder[rung].rate - fastest, 0.0) * chances[rung]
+    knowing, fastest, ceiling = 0.0, -price, highest_chance(plan.outlook)
+    for rung in range(top + 1):
+        table[0, rung] = health(link.rungs[rung], link.tuning)
+        table[1, rung] = success(link, plan.outlook, rung) / ceiling
+    for rung in range(top + 1):
+        chance = ceiling * table[0, rung] * table[1, rung]
+        table[2, rung], table[3, rung] = 0, (ladder[rung].rate + price) * chance
+        knowing += max(ladder[rung].rate - fastest, 0.0) * chance
         fastest = max(fastest, ladder[rung].rate)
-        if (ladder[rung].rate + price) * chances[rung] > best_value:
-            own.steady_rung, best_value = rung, (ladder[rung].rate + price) * chances[rung]
-    rate = ladder[own.steady_rung].rate
-    stakes = 1 + 0 * odds if is_unheard(own) else load(STAKES, 0)
-    prices, rungs, values, best = stakes * (price + rate) - rate, 0 * odds, 0 * odds, 0 * odds - 1
-    for rung in range(len(ladder)):
-        bold = (ladder[rung].rate + prices) * chances[rung]
-        rungs = if_positive(bold - best, rung, rungs)
-        values = if_positive(bold - best, (ladder[rung].rate + price) * chances[rung], values)
-        best = most(best, bold)
 
-    rung = _drawn(table, odds, rungs, uniform(run, 7, run.decided))
-    own.since_probe = (own.since_probe + 1) * (rung == own.steady_rung)
-    settle_on(link, view, rung, chances[rung], run.now_s)
-    decision.rewards = (values - knowing) / run.usual_rate
-    decision.chosen = if_positive(abs(rungs - rung), 0, 1)
-    decision.chosen_odds = total(odds * decision.chosen)
-    decision.reward = total(odds * decision.rewards)
-    run.usual_regret -= max(0.002, 1 / (run.decided + 1)) * (decision.reward + run.usual_regret)
-    decision.importance = 1 / (max(run.usual_regret, 0.0) + _REGRET_OFFSET)
-    # News lasts longer on a calm link, where the rewards to come are also less noisy.
-    calm = min(max(_USUAL_SWING_DB / (abs(own.swing[4]) * DB_STEP + 0.1), 0.8), 5.0)
-    horizon = _HORIZON * calm / run.hold**0.35 / (1 if run.duty == 1 else 1.5)
-    decision.discount = 1 / (1 + 1 / horizon)
-    inputs[INPUTS] = math.log(run.usual_rate / rate)
-    inputs[INPUTS + 1] = math.log(run.price + 0.02) / 2
-    inputs[INPUTS + 2] = math.log(1 / (1 - decision.discount) / _HORIZON)
-    return plain, rung
+    rung = dutiful_rung(link, held, False)
+    if rung == FREE:
+        temperature = whim * (max(player.usual_regret, 0.0) + 0.1) * player.usual_rate
+        rung = _drawn(link, plan, temperature, table, uniform(run, 7, 2 * run.decided + 1))
+        own.since_probe *= rung == own.steady_rung
+    else:
+        table[2, rung] = 1
+    reward = -knowing / player.usual_rate
+    for each in range(top + 1):
+        reward += table[2, each] * table[3, each] / player.usual_rate
+    player.usual_regret -= max(0.002, 1 / (run.decided + 1)) * (reward + player.usual_regret)
+    settle_on(link, plan.outlook, rung, ceiling * table[0, rung] * table[1, rung], run.now_s)
+    odds = table[2, rung]
+    if run.overridden:
+        rung = min(max(rung + np.random.randint(-8, 9), 0), top)
+    return plan, rung, odds, reward
 
 
 @inlined
-def _drawn(table, odds, rungs, left):
-    store(table, 0, odds)
-    store(table, LANES, rungs)
-    for stake in range(LANES):
-        left -= table[stake]
-        if left < 0:
-            return int(table[LANES + stake])
-    return int(table[LANES])
+def _price(run):
+    """It wanders, as that of a link which keeps a target does."""
+    radians = run.decided * run.hold / (300 + 3000 * uniform(run, 6, 0)) + run.first_slot
+    return run.price * math.exp(_MOST_WANDERING * uniform(run, 5, 0) * math.sin(radians))
 
 
 @inlined
-def _write_lesson(link, plain, record):
-    lesson, seen = with_lanes(record), plain.seen
-    lesson.level, lesson.fade, lesson.covariance = seen.level, seen.fade, seen.covariance
-    lesson.level_variance, lesson.fade_variance = seen.level_variance, seen.fade_variance
-    lesson.extra_variance, lesson.weight = plain.extra_variance, plain.weight
-    lesson.ceiling, lesson.rungs = plain.ceiling, len(link.ladder)
+def _drawn(link, plan, temperature, table, left):
+    """Inverse gap weighting (Foster and Rakhlin, 2020), among the rungs that `best_probe` tries."""
+    gaps, heights = scratch(MOST_RUNGS, np.float32), plan.counsel.heights * plan.counsel.news_unit
+    for first in range(0, MOST_RUNGS, LANES):
+        store(gaps, first, 0 * heights)
+    steady = end = link.own.steady_rung
+    best = -1.0
+    while end < len(link.ladder) and (end == steady or table[1, end] > HOPELESS_PROBE):
+        gaps[end] = table[3, end] + table[0, end] * total(heights * bumps(table[1, end]))
+        best, end = max(best, gaps[end]), end + 1
+    for first in range(0, MOST_RUNGS, LANES):
+        store(gaps, first, exp(-_GAP_POWER * log(1 + abs(best - load(gaps, first)) / temperature)))
+    whole, drawn = 0.0, steady
+    for rung in range(steady, end):
+        whole += gaps[rung]
+    for rung in range(steady, end):
+        table[2, rung] = gaps[rung] / whole
+        drawn, left = rung if left >= 0 else drawn, left - table[2, rung]
+    return drawn
+
+
+@inlined
+def _write_lesson(link, run, player, series_db, plan, sent, table, record):
+    lesson, counsel = with_lanes(record), plan.counsel
+    for index in range(len(player.space)):
+        record.space[index] = player.space[index]
+    _find_true_chances(run, series_db, record.chances)
+    news = table[0, sent] * bumps(table[1, sent])
     for rung in range(len(link.ladder)):
-        record.thresholds_db[rung] = threshold_db(link, rung)
-        record.healths[rung] = health(link.rungs[rung], link.tuning)
-
-
-@inlined
-def _earned(link, run, chances, table):
-    price = run.price * run.usual_rate
-    earned, fastest = 0.0, -price
-    for stake in range(LANES):
-        rung = int(table[LANES + stake])
-        earned += table[stake] * (link.ladder[rung].rate + price) * chances[rung]
-    for rung in range(len(link.ladder)):
-        earned -= max(link.ladder[rung].rate - fastest, 0.0) * chances[rung]
-        fastest = max(fastest, link.ladder[rung].rate)
-    return earned / run.usual_rate
+        record.thresholds[rung] = (threshold_db(link, rung) - counsel.origin_db) / counsel.unit_db
+        record.chances[rung] = min(record.chances[rung] / table[0, rung], 1.0)
+        if table[2, rung] > 0:
+            news -= table[2, rung] * table[0, rung] * bumps(table[1, rung])
+    lesson.news = news * (counsel.news_unit / player.usual_rate * (not run.overridden))
+    lesson.rungs, lesson.floor = len(link.ladder), total(link.own.weight * link.own.floor)
 
 
 @inlined

@@ -32,6 +32,8 @@ SPREADS = {
     "probe_optimism": 0.3,
     "probe_gap": 0.3,
     "price": 0.3,
+    "daring": 0.25,
+    "saving": 0.8,
     "debt_scale": 0.3,
     "most_pressure": 0.3,
     "foresight": 0.8,

@@ -38,6 +38,7 @@ _MIN_VARIANCE = 1e-5
 _MAX_JUMP_CHANCE = 0.5
 _LEAST_LIKELIHOOD = 1e-9  # evidence less likely than this moves nothing
 _FADE_RANGE = (-3.0, 1.5)  # of skew × dB, beyond which the warp is taken as straight
+_RUNAWAY = 1e5
 _NEGLIGIBLE = 1e-8
 _FORGOTTEN_MEMORIES = 20.0
 
@@ -292,10 +293,21 @@ def update(
 
 
 @inlined
-def reweigh(bank: Row, filters: Row, likelihood: Lanes, forgotten: float) -> None:
-    """Bayes' rule over the filters, with a share `forgotten` going back to the prior."""
-    weight = bank.weight * likelihood
-    bank.weight = weight * ((1 - forgotten) / total(weight)) + forgotten * filters.prior
+def reweigh(bank: Row, filters: Row, likelihood: Lanes, forgotten: float) -> Lanes:
+    """Bayes' rule over the filters, with a share `forgotten` going back to the prior.
+
+    Returns each filter's likelihood over the whole bank's.
+    """
+    likelihood *= 1 / total(bank.weight * likelihood)
+    bank.weight = bank.weight * likelihood * (1 - forgotten) + forgotten * filters.prior
+    return likelihood
+
+
+@inlined
+def has_diverged(bank: Row) -> bool:
+    """The updates are approximate, and about one long run in 200,000 has ended in NaN."""
+    means = abs(bank.level) + abs(bank.fade) + abs(bank.slope) + abs(bank.bias)
+    return not total(means + bank.ll + bank.ff + bank.ss + bank.bb) < _RUNAWAY
 
 
 @inlined

@@ -2,12 +2,14 @@
 
 The steady arm has the largest (rate + price) × success, with success averaged over the bank.
 Now and then a probe is bolder: a single bold transmission learns as much as the run of them that
-fits in a feedback delay, and loses less. On a scheduled medium the network says when, and how
-bold. On a contended one every few decisions raise the SNR by its own uncertainty. Far more rarely
+fits in a feedback delay, and loses less. On a scheduled medium the network says what its news is
+worth. On a contended one every few decisions raise the SNR by its own uncertainty. Far more rarely
 a scout tries a faster rate, or an audit a slower one.
 """
 
 from typing import NamedTuple
+
+import numpy as np
 
 from linkpilot.policies.interface import Ints
 from linkpilot.policies.jit import inlined, vector_helper
@@ -26,8 +28,10 @@ from linkpilot.policies.tracker.floor import (
 )
 from linkpilot.policies.tracker.history import remember_advice
 from linkpilot.policies.tracker.ladder import health
-from linkpilot.policies.tracker.lanes import Lanes, Row, most, sqrt, total
-from linkpilot.policies.tracker.learnt import consult, draw_stake
+from linkpilot.policies.tracker.lanes import Row, most, sqrt, total
+from linkpilot.policies.tracker.layers import Shorts
+from linkpilot.policies.tracker.learnt import Counsel, best_probe, consult
+from linkpilot.policies.tracker.network import SPACE
 from linkpilot.policies.tracker.outlook import (
     Nearby,
     Outlook,
@@ -38,19 +42,25 @@ from linkpilot.policies.tracker.outlook import (
     outlook,
     success,
 )
+from linkpilot.policies.tracker.packing import scratch
 from linkpilot.policies.tracker.price import note_doubt, outage_price
 from linkpilot.policies.tracker.scouting import is_scout_due, next_scout
 from linkpilot.policies.tracker.state import Link, allows, safest_rung, threshold_db
 from linkpilot.policies.tracker.tally import distress
 
+FREE = -1
+
 _FALLBACK_DEVIATIONS = 2.5
 _FALLBACK_MARGIN_DB = 2.0
 _HOPELESS_CHANCE = 0.2
+_TELLING_CHANCE = 0.6  # an arm in this much doubt is probe enough
+_BLIND_PRICE = 0.12
 _SLIGHTLY_SICKER = 0.1
 _CALM_DB = 1.0
 _WELL_KNOWN = 100.0  # recent transmissions
 _ENOUGH_TO_JUDGE = 20  # transmissions
 _REFORECAST_GROWTH = 1.25  # a schedule looks again once it reaches this much further ahead
+_LONGEST_PLAN = 8  # decisions: only a new look can find a probe worth sending
 
 
 class Plan(NamedTuple):
@@ -58,9 +68,10 @@ class Plan(NamedTuple):
 
     outlook: Outlook
     nearby: Nearby
-    odds: Lanes  # of each stake
+    counsel: Counsel
     price: float
     chance: float  # of the steady rung
+    doubt_db: float
     ahead_s: float
 
 
@@ -71,16 +82,20 @@ def advise(link: Link, choice: Row, arms: Ints, hold: int, now_s: float) -> None
     held = max(float(hold), uses_per_advice(own))
     ahead_s = lead_s(link, held, now_s)
     choice.exploring = False
-    is_stale = True
+    is_stale, space = True, scratch(SPACE, np.int16)
+    price = outage_price(own, link.tuning, held)
+    if is_unheard(own) and not link.tuning.contended:
+        # No debt can steer the price, so it is set where a typical link keeps its target.
+        blind_price = _BLIND_PRICE * link.ladder[own.steady_rung].rate / link.tuning.max_outage
+        price = max(price, blind_price)
     for turn in range(len(arms)):
         if is_stale:
-            plan = _plan(link, ahead_s, held)
+            plan = look_ahead(link, ahead_s, held, price, space)
         if turn == 0:
-            note_doubt(own, link.tuning, _doubt_db(plan.outlook), held)
-            safest = safest_rung(link)
-            if own.steady_rung != safest and not link.tuning.contended:
-                clear = success(link, plan.outlook, safest)
-                foresee_dips(own, 1 - clear / highest_chance(plan.outlook), held)
+            note_doubt(own, link.tuning, plan.doubt_db, held)
+            safest = own.steady_rung if link.tuning.contended else safest_rung(link)
+            if own.steady_rung != safest:
+                foresee_dips(own, 1 - success(link, plan.outlook, safest), held)
             choice.unreachable = _is_unreachable(link, plan.chance)
             choice.fallback = link.ladder[_fallback(link, plan.outlook, own.steady_rung)].arm
         rung = _next_rung(link, plan, held, choice.unreachable)
@@ -90,6 +105,7 @@ def advise(link: Link, choice: Row, arms: Ints, hold: int, now_s: float) -> None
         choice.exploring |= not is_steady
         ahead_s += held * slot_s(own)
         is_stale = ahead_s > plan.ahead_s * _REFORECAST_GROWTH or own.since_probe < 2
+        is_stale |= turn % _LONGEST_PLAN == _LONGEST_PLAN - 1
 
 
 @inlined
@@ -109,13 +125,13 @@ def settle_on(link: Link, view: Outlook, rung: int, chance: float, now_s: float)
 
 
 @inlined
-def _plan(link: Link, ahead_s: float, held: float) -> Plan:
+def look_ahead(link: Link, ahead_s: float, held: float, price: float, space: Shorts) -> Plan:
+    """Settle the steady rung. `space` is for the network to work in."""
     tuning = link.tuning
-    price = outage_price(link.own, tuning, held)
     view = outlook(link, ahead_s, held, by_hold(tuning.optimism, tuning.held_optimism, held), 0.0)
-    odds = view.weight
+    doubt_db, counsel = _doubt_db(view), Counsel(view.weight, 0.0, 0.0, 0.0)
     if not tuning.contended:
-        view, odds = consult(link, view, ahead_s, held, price)
+        view, counsel = consult(link, view, ahead_s, held, price, space)
     nearby = look_around(link, view)
     steady, chance = best_rung(link, view, nearby, price)
     if chance < _HOPELESS_CHANCE * highest_chance(view) and not tuning.contended:
@@ -123,12 +139,27 @@ def _plan(link: Link, ahead_s: float, held: float) -> Plan:
         steady = safest_rung(link)
         chance = chance_of(link, view, steady)
     link.own.steady_rung = steady
-    return Plan(view, nearby, odds, price, chance, ahead_s)
+    return Plan(view, nearby, counsel, price, chance, doubt_db, ahead_s)
 
 
 @inlined
 def _next_rung(link: Link, plan: Plan, held: float, unreachable: bool) -> int:
     """The steady rung, unless it is time to learn something."""
+    rung = dutiful_rung(link, held, unreachable)
+    if rung != FREE:
+        return rung
+    if link.tuning.contended:
+        return _regular_probe(link, plan, held)
+    if plan.chance < _TELLING_CHANCE * highest_chance(plan.outlook):
+        return int(link.own.steady_rung)
+    rung = best_probe(link, plan.outlook, plan.nearby, plan.counsel, plan.price)
+    link.own.since_probe *= rung == link.own.steady_rung
+    return rung
+
+
+@inlined
+def dutiful_rung(link: Link, held: float, unreachable: bool) -> int:
+    """The rung that this decision must take whatever a probe may promise, or FREE."""
     own, tuning = link.own, link.tuning
     steady: int = own.steady_rung
     if is_unheard(own):
@@ -138,18 +169,7 @@ def _next_rung(link: Link, plan: Plan, held: float, unreachable: bool) -> int:
         return _next_slower_rung(link, steady) if tuning.contended else safest_rung(link)
     if is_scout_due(own, tuning, held, unreachable):
         return _scout(link, steady)
-    return _regular_probe(link, plan, held) if tuning.contended else _learnt_probe(link, plan)
-
-
-@inlined
-def _learnt_probe(link: Link, plan: Plan) -> int:
-    steady: int = link.own.steady_rung
-    stake, rate = draw_stake(link, plan.odds), link.ladder[steady].rate
-    if stake == 1:
-        return steady
-    rung = best_rung(link, plan.outlook, plan.nearby, stake * (plan.price + rate) - rate)[0]
-    link.own.since_probe *= rung == steady
-    return rung
+    return FREE
 
 
 @inlined

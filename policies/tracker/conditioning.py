@@ -11,8 +11,10 @@ from linkpilot.policies.tracker.bank import (
     age,
     averaged,
     forecast,
+    has_diverged,
     margin,
     reweigh,
+    start,
     update,
 )
 from linkpilot.policies.tracker.clock import (
@@ -76,19 +78,21 @@ def condition_on_outcome(link: Link, heard: Heard) -> Verdict:
     # A rise goes unseen while ACKs are expected anyway, so a bold ACK may be showing an old one.
     unseen_s = tuning.unseen_rise * own.since_nack_s * (1 - heard.lost) * (1 - clear)
     window_s = elapsed_s + tuning.least_window_s + unseen_s
-    likelihood, surprise = update(own, tuning, seen, evidence, heard.worth == 1, 0.0, window_s)
+    likelihood, surprise = _checked(
+        own, tuning, update(own, tuning, seen, evidence, heard.worth == 1, 0.0, window_s)
+    )
     # Online EM for the floor: it takes the blame as far as the SNR was high enough.
     high = least(evidence.above * curve / likelihood, 1)
     if heard.escaped:
         likelihood, blamed = likelihood * (1 - own.floor), high * heard.lost
     else:
         blamed = high * heard.lost * own.floor / floor + (1 - high) * least(own.floor, heard.lost)
-    reweigh(own, tuning, likelihood, _forgotten(tuning, elapsed_s))
+    likelihood = reweigh(own, tuning, likelihood, _forgotten(tuning, elapsed_s))
     _learn_floor(own, tuning, blamed, 1.0 if heard.escaped else heard.worth)
     _keep_in_reach(own, tuning, heard.sent_s)
     own.since_nack_s *= heard.lost == 0
     remember_outcome(own, threshold_db(link, heard.rung), heard.lost)
-    remember_snr(own, elapsed_s)
+    remember_snr(own, elapsed_s, likelihood)
     return Verdict(clear, chance, total(own.weight * blamed), surprise)
 
 
@@ -128,16 +132,33 @@ def learn_report(own: Row, tuning: Row, measurement: Row, now_s: float) -> None:
     seen, elapsed_s = _advance(own, tuning, taken_s)
     evidence = report(own, tuning, measurement.low_db, measurement.high_db)
     window_s = tuning.report_window * abs(taken_s - own.report_at_s) + tuning.least_window_s
-    likelihood, surprise = update(own, tuning, seen, evidence, False, 1.0, window_s)
-    reweigh(own, tuning, likelihood, _forgotten(tuning, elapsed_s))
+    likelihood, surprise = _checked(
+        own, tuning, update(own, tuning, seen, evidence, False, 1.0, window_s)
+    )
+    likelihood = reweigh(own, tuning, likelihood, _forgotten(tuning, elapsed_s))
     gap_s = max(taken_s - own.report_at_s, 0.0)
     trail_reports(own, gap_s)
     remember_report(own, total(evidence.anchor_db) / LANES, gap_s)
-    remember_snr(own, elapsed_s)
+    remember_snr(own, elapsed_s, likelihood)
     own.report_at_s = max(own.report_at_s, taken_s)
     own.reports = min(own.reports + 1, 1e6)
     gain = tuning.report_gain + tuning.early_report_gain / (own.reports + _FIRST_NOISE_WORTH)
     own.report_noise = refitted(own.report_noise, surprise, gain)
+
+
+@inlined
+def start_bank(own: Row, tuning: Row) -> None:
+    middle_db = (tuning.lowest_db + tuning.highest_db) / 2
+    start(own, tuning, middle_db, tuning.first_deviation_db, tuning.bias_db)
+
+
+@inlined
+def _checked(own: Row, tuning: Row, updated: tuple[Lanes, Surprise]) -> tuple[Lanes, Surprise]:
+    """A bank that has run away starts again, before the rest of the link can learn from it."""
+    if not has_diverged(own):
+        return updated
+    start_bank(own, tuning)
+    return 0 * own.weight + 1, Surprise(0.0, 0.0)
 
 
 @inlined

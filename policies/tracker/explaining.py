@@ -9,6 +9,7 @@ from linkpilot.policies.tracker.floor import likely_floor
 from linkpilot.policies.tracker.ladder import health
 from linkpilot.policies.tracker.lanes import total
 from linkpilot.policies.tracker.learnt import consult
+from linkpilot.policies.tracker.network import SPACE
 from linkpilot.policies.tracker.outlook import chance_of, outlook
 from linkpilot.policies.tracker.price import outage_price
 from linkpilot.policies.tracker.state import TrackerState, link_at, threshold_db
@@ -28,7 +29,8 @@ def explain_link(
 ) -> Explanation:
     """`state` and `blocked` hold one link."""
     columns = np.empty((5, len(ladder)))
-    values = _describe(*state, tuning, ladder, blocked, now_s, columns)
+    # A copy, because the network may bring the link's character up to date.
+    values = _describe(state.links.copy(), *state[1:], tuning, ladder, blocked, now_s, columns)
     estimates, lower, upper, healths, thresholds_db = columns
     details = dict(zip(_DETAILS, values, strict=True))
     if state.links["reports"][0] == 0:
@@ -61,10 +63,11 @@ def _describe(
     own = link.own
     ahead_s = max(now_s + own.skew_s - own.bank_s, 0.0)
     price = outage_price(own, link.tuning, uses_per_advice(own))
+    space = np.empty(SPACE, np.int16)
     for column, optimism in enumerate((0.0, -_BOUND_DEVIATIONS, _BOUND_DEVIATIONS)):
         view = outlook(link, ahead_s, 1.0, optimism, 0.0)
         if not link.tuning.contended:
-            view = consult(link, view, ahead_s, 1.0, price)[0]
+            view = consult(link, view, ahead_s, 1.0, price, space)[0]
         for rung in range(len(ladder)):
             arm, share = ladder[rung].arm, health(link.rungs[rung], link.tuning)
             columns[column, arm] = min(chance_of(link, view, rung), 1.0)

@@ -1,7 +1,7 @@
 """Loss that no rate avoids, and whether it excuses a link from its target.
 
 The bank alone cannot tell such loss from brief, deep dips that a slower rate would survive. So
-before it is excused, a few transmissions audit it on the safest arm. On a contended medium
+before it is excused, some transmissions audit it on the safest arm. On a contended medium
 collisions are expected and the safest arm need not be the most reliable, so there the floor is
 excused at once, and audits go round the slower rates to give each a record.
 
@@ -38,8 +38,10 @@ _DIPS_PER_SEEN = 2.0  # about as many again come while another arm is in use
 _FIRST_LOSSES, _DIPS_MEMORY = 10.0, 100.0  # in losses allowed
 _CONFIRMED = 3.0  # losses
 _NEW_FOR = 400.0  # transmissions
-_AGREEMENT = 1.5
-_FEW, _PLAIN_FLOOR = 4, 0.1
+_HIGH_FLOOR, _MOST_LEEWAY = 0.04, 0.5
+_MATURE_AUDIT = 500.0  # transmissions
+_THINNING = 0.3  # of audits, for each loss that they should have seen
+_FADING_DB = 1.5
 _AUDIT_MEMORY_LOSSES = 30.0
 
 
@@ -48,7 +50,9 @@ def likely_floor(link: Row, tuning: Row) -> float:
     floor = total(link.weight * link.floor)
     if tuning.contended:
         return float(floor + link.tally_trust * (link.tally_floor - floor))
-    most_losses = link.audit_losses + math.sqrt(link.audit_losses) + tuning.audit_trust
+    # A young audit gets the benefit of the doubt. For long, that would add up to a broken promise.
+    doubt = math.sqrt(link.audit_losses) / (1 + link.audited / _MATURE_AUDIT)
+    most_losses = link.audit_losses + doubt + tuning.audit_trust
     return float(min(floor, most_losses / (link.audited + 1)))
 
 
@@ -62,7 +66,7 @@ def newly_found_floor(link: Row, tuning: Row, count: float) -> float:
 
 
 @inlined
-def excused_loss(link: Row, tuning: Row, counts: Row, sent: float, blamed: float) -> float:
+def excused_loss(link: Row, tuning: Row, counts: Row, blamed: float) -> float:
     """The part of an outcome's share lost that does not count, if the bank `blamed` so much.
 
     `counts` is the record of the outcome's rung.
@@ -77,17 +81,15 @@ def excused_loss(link: Row, tuning: Row, counts: Row, sent: float, blamed: float
         blamed *= min(link.tally_floor / usual_loss, 1.0)
         blamed += link.tally_trust * (link.tally_floor - blamed)
     else:
-        # An audit that roughly agrees is agreement.
-        blamed *= min(_AGREEMENT * floor / total(link.weight * link.floor), 1.0)
-        if sent > _FEW and floor < _PLAIN_FLOOR:
-            # In counts, fast fading passes for a low floor on every arm. Only the audit can tell.
-            blamed = min(floor, link.audit_losses / (link.audited + 1))
+        # No audit could measure a high floor to within the target, so rough agreement must do.
+        leeway = _MOST_LEEWAY * min(max(floor / _HIGH_FLOOR - 1, 0.0), 1.0)
+        blamed *= min((1 + leeway) * floor / total(link.weight * link.floor), 1.0)
     return excused * blamed
 
 
 @inlined
 def foresee_dips(link: Row, chance: float, held: float) -> None:
-    """`chance` is that of the SNR being too low for the safest arm as a faster one is advised."""
+    """`chance` is that of a loss on the safest arm, as a faster one is advised."""
     link.foreseen_dips = moved(link.foreseen_dips, chance / SHARE_STEP, min(held / _FORESEEN, 1.0))
 
 
@@ -105,8 +107,9 @@ def excused_dips(link: Row, tuning: Row) -> float:
     shown = _excused_share(tuning, dips) * min(link.seen_dips, _MOST_EXCUSED * tuning.max_outage)
     most = _ALWAYS_EXCUSED * tuning.max_outage + shown
     # Dips that were too quick to tell from a floor have been excused as one.
-    unexcused = 1 - _excused_share(tuning, likely_floor(link, tuning))
-    return float(unexcused * min(_DIPS_BELIEVED * link.foreseen_dips * SHARE_STEP, most))
+    floor = likely_floor(link, tuning)
+    foreseen = min(_DIPS_BELIEVED * link.foreseen_dips * SHARE_STEP, most)
+    return float(max(foreseen - _excused_share(tuning, floor) * floor, 0.0))
 
 
 @inlined
@@ -122,7 +125,10 @@ def _excused_share(tuning: Row, unavoidable: float) -> float:
 
 
 @inlined
-def record_audit(link: Row, tuning: Row, count: float, nacks: float) -> None:
+def record_audit(link: Row, tuning: Row, count: float, nacks: float, has_retreated: bool) -> None:
+    """A fading link retreats to its safest arm when things are bad, which is no fair sample."""
+    if has_retreated and link.usual_doubt_db > _FADING_DB:
+        return
     kept = 1 / (1 + count * tuning.max_outage / _AUDIT_MEMORY_LOSSES)
     link.audited = link.audited * kept + count
     link.audit_losses = max(link.audit_losses * kept, 1e-9) + nacks
@@ -130,12 +136,14 @@ def record_audit(link: Row, tuning: Row, count: float, nacks: float) -> None:
 
 @inlined
 def is_audit_due(link: Row, tuning: Row, held: float) -> bool:
-    """Audits of the safest arm thin out as they add up."""
+    """Audits of the safest arm thin out as they add up, but not while fading may be the cause."""
     floor = likely_floor(link, tuning) if tuning.contended else total(link.weight * link.floor)
     if floor < _EXCUSED_FROM * tuning.max_outage:
         return False
     link.since_audit += math.sqrt(held)
-    if link.since_audit < tuning.audit_gap * (1 if tuning.contended else 1 + link.audited * floor):
+    is_doubted = link.usual_doubt_db > _FADING_DB and floor < _HIGH_FLOOR
+    thinning = 0.0 if tuning.contended or is_doubted else _THINNING * link.audited * floor
+    if link.since_audit < tuning.audit_gap * (1 + thinning):
         return False
     link.since_audit = 0
     return True

@@ -32,8 +32,8 @@ RUNG = np.dtype(
 RUNG_STATE = np.dtype(
     [
         ("offset", np.int16),  # in OFFSET_STEP_DB
-        ("due", np.float32),  # ACKs that the bank expected of late
-        ("missing", np.float32),  # those of them that did not come
+        ("due", np.int16),  # ACKs that the bank expected of late, in _ACK_STEP
+        ("missing", np.int16),  # those of them that did not come
         ("tried", np.float32),  # recent transmissions; an aggregate is one
         ("acked", np.float32),
     ]
@@ -45,6 +45,7 @@ OFFSET_STEP_DB = 6 / MOST_SHORT
 _MAX_GROUP_OFFSET_DB = 60.0
 _LEAST_HEALTH = 0.02
 _FORGOTTEN = 1e-6
+_ACK_STEP = 1 / 50
 
 
 def build_rungs(problem: Problem) -> Records:
@@ -78,9 +79,12 @@ def surplus(own: Row, tuning: Row) -> float:
 
 
 @inlined
-def _believed(own: Row, tuning: Row, acks: float) -> float:
+def _believed(own: Row, tuning: Row, steps: int) -> float:
     """As a share of the ACKs due. A small one is noise or the bank's to explain: play it down."""
-    acks, due, doubt = max(acks, 0.0), own.due + tuning.health_prior, tuning.health_doubt**2
+    if steps <= 0:
+        return 0.0
+    acks, due = steps * _ACK_STEP, own.due * _ACK_STEP + tuning.health_prior
+    doubt = tuning.health_doubt**2
     return float(acks**3 * (1 + doubt) / (due * (acks**2 + doubt * due**2)))
 
 
@@ -90,8 +94,8 @@ def learn_rung(
 ) -> None:
     """`chance` is that of an ACK had the rung been healthy, and `pull` the surprise's gradient."""
     kept = tuning.health_memory / (tuning.health_memory + count)
-    own.due = own.due * kept + count * chance
-    own.missing = own.missing * kept + count * (chance - 1 + lost)
+    own.due = in_steps(own.due * kept + count * chance / _ACK_STEP)
+    own.missing = in_steps(own.missing * kept + count * (chance - 1 + lost) / _ACK_STEP)
     own.offset = in_steps(own.offset - tuning.rung_gain * pull / OFFSET_STEP_DB)
 
 
@@ -105,10 +109,11 @@ def learn_group(group: Row, surprise: Surprise) -> None:
 @inlined
 def forget_rung(own: Row, tuning: Row, wear: float) -> None:
     kept = 1 / (1 + wear * tuning.health_decay)
-    own.due, own.missing = own.due * kept, own.missing * kept
+    own.due, own.missing = (
+        in_steps(np.trunc(own.due * kept)),
+        in_steps(np.trunc(own.missing * kept)),
+    )
     own.offset = in_steps(own.offset / (1 + wear * tuning.rung_decay))
-    if own.due + abs(own.missing) < _FORGOTTEN:
-        own.due = own.missing = 0
 
 
 @inlined

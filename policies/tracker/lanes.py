@@ -154,10 +154,18 @@ def exponent(x: Lanes) -> Lanes:
     return np.floor(np.log2(x))
 
 
+def _emit_swap(builder: Any, vector: Any, apart: int = LANES // 2) -> Any:
+    return builder.shuffle_vector(vector, vector, INTS([lane ^ apart for lane in range(LANES)]))
+
+
+@compiles_to(_emit_swap)
+def halves_swapped(x: Lanes) -> Lanes:
+    return np.roll(x, LANES // 2)
+
+
 def _emit_total(builder: Any, vector: Any) -> Any:
-    for half in (8, 4, 2, 1):
-        swapped = builder.shuffle_vector(vector, vector, INTS([i ^ half for i in range(LANES)]))
-        vector = builder.fadd(vector, swapped)
+    for apart in (8, 4, 2, 1):
+        vector = builder.fadd(vector, _emit_swap(builder, vector, apart))
     return builder.fpext(builder.extract_element(vector, ir.IntType(32)(0)), ir.DoubleType())
 
 

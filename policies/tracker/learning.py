@@ -2,9 +2,6 @@
 
 from linkpilot.policies.interface import Records
 from linkpilot.policies.jit import inlined, vector_helper
-from linkpilot.policies.tracker.bank import (
-    start,
-)
 from linkpilot.policies.tracker.clock import (
     is_heeded,
     is_shadowing,
@@ -12,7 +9,7 @@ from linkpilot.policies.tracker.clock import (
     time_of_outcome,
     uses_per_advice,
 )
-from linkpilot.policies.tracker.conditioning import Heard, Verdict, condition_on_outcome
+from linkpilot.policies.tracker.conditioning import Heard, Verdict, condition_on_outcome, start_bank
 from linkpilot.policies.tracker.evidence import (
     refitted,
     start_reports,
@@ -40,15 +37,13 @@ from linkpilot.policies.tracker.state import Link, safest_rung
 from linkpilot.policies.tracker.tally import distress, weigh_tally
 
 _WEAR_PER_SWEEP = 64.0  # rungs are aged together, once this much has built up
-_FADING_DB = 1.5
 _SURE = 0.95  # that the SNR was high enough, for an outcome to count as an audit
 
 
 @inlined
 def start_link(own: Row, groups: Records, tuning: Row, now_s: float) -> None:
     """The link's rows must be zero."""
-    middle_db = (tuning.lowest_db + tuning.highest_db) / 2
-    start(own, tuning, middle_db, tuning.first_deviation_db, tuning.bias_db)
+    start_bank(own, tuning)
     start_clock(own, now_s)
     start_reports(own, tuning.first_report_noise, now_s)
     own.curve_variance = tuning.first_curve_variance
@@ -122,7 +117,7 @@ def _sweep(link: Link) -> float:
 def _settle(link: Link, heard: Heard, verdict: Verdict) -> None:
     """Charge the losses that a safer arm could have avoided, if the arm was the one advised."""
     own, tuning = link.own, link.tuning
-    excused = excused_loss(own, tuning, link.rungs[heard.rung], heard.sent, verdict.blamed)
+    excused = excused_loss(own, tuning, link.rungs[heard.rung], verdict.blamed)
     forgive(
         own,
         tuning,
@@ -133,10 +128,9 @@ def _settle(link: Link, heard: Heard, verdict: Verdict) -> None:
     count_dips(own, tuning, heard.sent, heard.lost * is_safest)
     if is_safest:
         excused = heard.lost
-        # A fading link that reports have sent down to this arm is no fair sample.
-        is_fading = own.reports > 0 and own.usual_doubt_db > _FADING_DB
-        if verdict.clear > _SURE and not (is_fading and own.steady_rung == heard.rung):
-            record_audit(own, tuning, heard.sent, heard.sent * heard.lost)
+        if verdict.clear > _SURE:
+            has_retreated = own.steady_rung == heard.rung
+            record_audit(own, tuning, heard.sent, heard.sent * heard.lost, has_retreated)
     if is_heeded(own, link.ladder[heard.rung].arm):
         dips = 0.0 if is_safest else excused_dips(own, tuning)
         charged = heard.sent * (heard.lost - excused - dips)

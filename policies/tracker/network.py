@@ -1,6 +1,8 @@
-"""A network with one hidden layer, whose weights come from `benchmarks/fit_tracker`.
+"""The tracker's network, whose weights come from `benchmarks/fit_tracker`.
 
-Weights are held in 16 bits, so that all of them stay in a processor's first cache.
+A slow part reads a link's long-run statistics now and then, and sums them up as its character.
+The fast part runs at every decision. The character is among its inputs and also scales its first
+layer, since what a dip or a report portends depends on the kind of channel.
 """
 
 from functools import cache
@@ -10,63 +12,61 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkpilot.policies.jit import inlined
-from linkpilot.policies.tracker.lanes import LANES, Lanes, most
-from linkpilot.policies.tracker.packing import load, lower_half, paired, scratch, store, upper_half
+from linkpilot.policies.tracker.lanes import LANES, Lanes, Row, least, most, rounded
+from linkpilot.policies.tracker.layers import (
+    MOST_ACTIVE,
+    Shorts,
+    activate,
+    feed,
+    layer_field,
+    packed,
+    weighed,
+)
+from linkpilot.policies.tracker.packing import load, scratch, store
 
-Singles = NDArray[np.float32]
+STATISTICS, TRAITS, FEATURES, HIDDEN, OUTPUTS = 64, 32, 160, 128, 32
+# Where each lies in the space that a caller provides.
+STATISTICS_AT, TRAITS_AT, FEATURES_AT, HIDDEN_AT, SPACE = np.cumsum(
+    [0, STATISTICS, TRAITS, FEATURES, HIDDEN]
+).tolist()
+MOST_INPUT = 4.0  # the network has seen little beyond it
 
-INPUTS, HIDDEN, OUTPUTS = 120, 128, 64
-_BLOCK = 4 * LANES  # units that are worked out together
-_ROW = _BLOCK // 2  # the floats that hold one input's weights for a block
-_BLOCK_OF_HIDDEN = (INPUTS + 1) * _ROW
-_LAST_LAYER = HIDDEN // _BLOCK * _BLOCK_OF_HIDDEN
-WEIGHTS_FIELD = np.dtype((np.float32, (_LAST_LAYER + (HIDDEN + 1) * _ROW,)))
+LAYERS = {
+    "surveying": (STATISTICS, HIDDEN),
+    "characterising": (HIDDEN, TRAITS),
+    "scaling": (TRAITS, HIDDEN),
+    "first": (TRAITS + FEATURES, HIDDEN),
+    "second": (HIDDEN, HIDDEN),
+    "last": (HIDDEN, OUTPUTS),
+}
+NETWORK_FIELDS = [(name, layer_field(*shape)) for name, shape in LAYERS.items()]
+CHARACTER_FIELD = np.dtype((np.int8, (TRAITS,)))
+
+_TRAIT_STEP = MOST_INPUT / 127
 
 
 @cache
-def fitted_weights() -> Singles:
+def fitted_layers() -> dict[str, NDArray[np.int8]]:
     with files(__package__).joinpath("network.npz").open("rb") as file:
-        return packed(**np.load(file))
-
-
-def packed(hidden: Singles, output: Singles) -> Singles:
-    """Each layer is [input, unit], with the biases as one more input."""
-    blocks = np.hsplit(hidden, HIDDEN // _BLOCK)
-    rows = np.concatenate([*blocks, output], dtype=np.float32).reshape(-1, 2, LANES)
-    return np.asarray(paired(rows[:, 0], rows[:, 1]).ravel())
+        return {name: packed(matrix) for name, matrix in np.load(file).items()}
 
 
 @inlined
-def evaluate(weights: Singles, inputs: Singles) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    hidden = scratch(HIDDEN)
-    for block in range(HIDDEN // _BLOCK):
-        for part, sums in enumerate(_weighed(weights, block * _BLOCK_OF_HIDDEN, inputs, INPUTS)):
-            store(hidden, block * _BLOCK + part * LANES, most(sums, 0))
-    return _weighed(weights, _LAST_LAYER, hidden, HIDDEN)
+def characterise(layers: Row, space: Shorts, character: NDArray[np.int8]) -> None:
+    activate(space, HIDDEN_AT, weighed(layers.surveying, space, STATISTICS_AT))
+    for part, traits in enumerate(weighed(layers.characterising, space, HIDDEN_AT)):
+        bounded = least(most(traits, -MOST_INPUT), MOST_INPUT)
+        store(character, part * LANES, rounded(bounded / _TRAIT_STEP))
 
 
 @inlined
-def _weighed(
-    weights: Singles, start: int, inputs: Singles, count: int
-) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    """Even and odd inputs are summed apart, or each addition would wait for the one before."""
-    zero = 0 * load(inputs, 0)
-    odd = zero, zero, zero, zero
-    even = _added(odd, np.float32(1), weights, start + count * _ROW)
-    for index in range(0, count, 2):
-        even = _added(even, inputs[index], weights, start + index * _ROW)
-        odd = _added(odd, inputs[index + 1], weights, start + (index + 1) * _ROW)
-    return even[0] + odd[0], even[1] + odd[1], even[2] + odd[2], even[3] + odd[3]
-
-
-@inlined
-def _added(
-    sums: tuple[Lanes, Lanes, Lanes, Lanes], value: np.float32, weights: Singles, row: int
-) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    first, second = load(weights, row), load(weights, row + LANES)
-    return (
-        sums[0] + value * upper_half(first),
-        sums[1] + value * lower_half(first),
-        sums[2] + value * upper_half(second),
-        sums[3] + value * lower_half(second),
-    )
+def evaluate(layers: Row, space: Shorts, character: NDArray[np.int8]) -> tuple[Lanes, Lanes]:
+    for first in range(0, TRAITS, LANES):
+        traits = load(character, first) * _TRAIT_STEP
+        feed(space, TRAITS_AT + first, traits, -MOST_INPUT, MOST_INPUT)
+    gains, hidden = weighed(layers.scaling, space, TRAITS_AT), scratch(HIDDEN, np.int16)
+    for part, sums in enumerate(weighed(layers.first, space, TRAITS_AT)):
+        feed(hidden, part * LANES, sums * gains[part], 0, MOST_ACTIVE)
+    activate(space, HIDDEN_AT, weighed(layers.second, hidden, 0))
+    outputs: tuple[Lanes, Lanes] = weighed(layers.last, space, HIDDEN_AT)
+    return outputs

@@ -15,6 +15,7 @@ from linkpilot.policies.tracker.tally import distress, tally_terms, trust_in_tal
 
 _MOST_TILTED_DB = 15.0
 _DEAD = 1e-4
+_LOGISTIC_VARIANCE = math.pi**2 / 3
 
 
 class Outlook(NamedTuple):
@@ -25,8 +26,9 @@ class Outlook(NamedTuple):
     extra_variance: Lanes
     weight: Lanes
     ceiling: Lanes  # what is left by each filter's floor
-    shift: Lanes  # of its curve, in deviations
-    steepness: Lanes
+    is_learnt: bool  # then the lanes are the network's curves, and not the filters
+    centre_db: Lanes
+    slope: Lanes  # logits per dB
     group_optimism: float
     tally_trust: float
     tally_optimism: float
@@ -63,11 +65,31 @@ def outlook(link: Link, ahead_s: float, held: float, optimism: float, tilt: floa
         tuning.curve_variance + own.curve_variance + jumps,
         weight,
         1 - own.floor,
-        0 * weight,
-        tuning.steepness,
+        False,
+        weight,
+        weight,
         optimism * tuning.group_optimism,
         trust_in_tally(own, tuning, tilt),
         optimism * (tuning.tally_optimism + tuning.distressed_optimism * distress(own, tuning)),
+    )
+
+
+@inlined
+def with_curves(
+    view: Outlook, weight: Lanes, ceiling: float, centre_db: Lanes, slope: Lanes
+) -> Outlook:
+    return Outlook(
+        view.seen,
+        view.raised_db,
+        view.extra_variance,
+        weight,
+        0 * weight + ceiling,
+        True,
+        centre_db,
+        slope,
+        view.group_optimism,
+        view.tally_trust,
+        view.tally_optimism,
     )
 
 
@@ -77,16 +99,21 @@ def success(link: Link, view: Outlook, rung: int) -> float:
     tuning = link.tuning
     doubt = link.groups[link.ladder[rung].group].variance
     threshold = threshold_db(link, rung) - view.group_optimism * math.sqrt(doubt)
-    return total(view.weight * view.ceiling * curves(tuning, view, threshold, doubt)[0])
+    return total(view.weight * view.ceiling * _curves(tuning, view, threshold, doubt))
 
 
 @inlined
-def curves(tuning: Row, view: Outlook, threshold: float, doubt: float) -> tuple[Lanes, Lanes]:
-    """Each filter's chance that the SNR is high enough, and its margin in deviations."""
+def _curves(tuning: Row, view: Outlook, threshold: float, doubt: float) -> Lanes:
+    """Each lane's chance that the SNR is high enough."""
+    if view.is_learnt:
+        slope = view.slope
+        if doubt > 0:
+            slope /= sqrt(1 + slope * slope * (doubt / _LOGISTIC_VARIANCE))
+        return 1 / (1 + exp((threshold - view.centre_db) * slope))
     mean_db, variance, _ = margin(tuning, view.seen, threshold - view.raised_db)
-    z = mean_db / sqrt(variance + view.extra_variance + doubt) + view.shift
+    z = mean_db / sqrt(variance + view.extra_variance + doubt)
     # With 1.6 and 0.07 this is Φ. Each filter's own figures make up for the shape that it misses.
-    return 1 / (1 + exp(-z * (view.steepness + tuning.lightness * z * z))), z
+    return 1 / (1 + exp(-z * (tuning.steepness + tuning.lightness * z * z)))
 
 
 @inlined
@@ -128,7 +155,7 @@ def look_around(link: Link, view: Outlook) -> Nearby:
 
 
 @inlined
-def _success_of(link: Link, view: Outlook, nearby: Nearby, rung: int) -> float:
+def success_near(link: Link, view: Outlook, nearby: Nearby, rung: int) -> float:
     if 0 <= rung - nearby.first < len(nearby.successes):
         return nearby.successes[rung - nearby.first]
     return success(link, view, rung)
@@ -148,7 +175,7 @@ def best_rung(link: Link, view: Outlook, nearby: Nearby, price: float) -> tuple[
     end = len(ladder)
     while end > 0:
         first = ladder[end - 1].group_start
-        near = _nearest_rung(link, first, end)
+        near = nearest_rung(link, first, end)
         for start, stop, step in ((near, end, 1), (near - 1, first - 1, -1)):
             bound = ceiling
             for rung in range(start, stop, step):
@@ -159,7 +186,7 @@ def best_rung(link: Link, view: Outlook, nearby: Nearby, price: float) -> tuple[
                 worth = ladder[rung].rate * (1 + loyalty) + price
                 base, share = own_terms(link, view, rung)
                 if worth * (base + share * bound) > best_value and allows(link, rung):
-                    healthy = _success_of(link, view, nearby, rung)
+                    healthy = success_near(link, view, nearby, rung)
                     bound = healthy if step > 0 else bound
                     chance = base + share * healthy
                     if worth * chance > best_value:
@@ -170,7 +197,7 @@ def best_rung(link: Link, view: Outlook, nearby: Nearby, price: float) -> tuple[
 
 
 @inlined
-def _nearest_rung(link: Link, first: int, end: int) -> int:
+def nearest_rung(link: Link, first: int, end: int) -> int:
     steady: int = link.own.steady_rung
     if first <= steady < end:
         return steady

@@ -1,4 +1,4 @@
-"""Lanes to and from memory: runs of an array, single numbers, and two 16-bit floats in a lane."""
+"""Lanes to and from memory: runs of an array, single numbers, and space on the stack."""
 
 from typing import Any
 
@@ -10,43 +10,41 @@ from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
 from linkpilot.policies.jit import inlined
-from linkpilot.policies.tracker.lanes import FLOATS, INTS, LANES, LANES_TYPE, Lanes, compiles_to
+from linkpilot.policies.tracker.lanes import FLOATS, INTS, LANES, LANES_TYPE
 
 SHORT_LANES_FIELD = np.dtype((np.int16, (LANES,)))
 MOST_SHORT = 32_767.0
 CACHE_LINE = 64
 
-_SHORTS = ir.VectorType(ir.IntType(16), LANES)
 _MOST_FETCHED = 24 * CACHE_LINE
-_HALF_BITS = 16
-_UPPER_HALF = 0xFFFF0000
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
     data = context.make_array(array_type)(context, builder, array).data
-    vector = _SHORTS if array_type.dtype == types.int16 else FLOATS
+    vector = ir.VectorType(context.get_data_type(array_type.dtype), LANES)
     return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def load(typing: Any, array: Any, index: Any) -> Any:
-    """The 16 values from `index` on, of a contiguous float32 or int16 array."""
+    """The 16 values from `index` on, of a contiguous array of float32, int16 or int8."""
 
     def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
         vector = builder.load(_address(context, builder, array, *values), align=1)
-        return builder.sitofp(vector, FLOATS) if array.dtype == types.int16 else vector
+        return vector if array.dtype == types.float32 else builder.sitofp(vector, FLOATS)
 
     return LANES_TYPE(array, types.intp), emit
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """The reverse of `load`. For int16, the lanes must be whole numbers that fit."""
+    """The reverse of `load`. For whole numbers the lanes must fit, and are cut toward 0."""
 
     def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
         *place, vector = values
-        if array.dtype == types.int16:
-            vector = builder.trunc(builder.fptosi(vector, INTS), _SHORTS)
+        if array.dtype != types.float32:
+            narrow = ir.VectorType(context.get_data_type(array.dtype), LANES)
+            vector = builder.trunc(builder.fptosi(vector, INTS), narrow)
         builder.store(vector, _address(context, builder, array, *place), align=1)
         return context.get_dummy_value()
 
@@ -68,19 +66,20 @@ def gathered(typing: Any, numbers: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
-def scratch(typing: Any, length: Any) -> Any:
-    """A float32 array of a constant length on the stack. It must not outlive its function."""
-    array_type = types.Array(types.float32, 1, "C")
+def scratch(typing: Any, length: Any, kind: Any) -> Any:
+    """An array of a constant length on the stack. It must not outlive its function."""
+    array_type = types.Array(kind.dtype, 1, "C")
 
     def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
-        data = cgutils.alloca_once(builder, ir.FloatType(), size=length.literal_value)
-        data.align = 4 * LANES
-        count, size = (context.get_constant(types.intp, n) for n in (length.literal_value, 4))
+        sizes = length.literal_value, kind.dtype.bitwidth // 8
+        data = cgutils.alloca_once(builder, context.get_data_type(kind.dtype), size=sizes[0])
+        data.align = CACHE_LINE
+        count, size = (context.get_constant(types.intp, each) for each in sizes)
         array = context.make_array(array_type)(context, builder)
         populate_array(array, data, [count], [size], size, meminfo=None)
         return array._getvalue()
 
-    return array_type(length), emit
+    return array_type(length, kind), emit
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -107,29 +106,3 @@ def fetch_soon(array: Any, row: int) -> None:
 def in_steps(steps: float) -> int:
     """The nearest that fits in 16 bits. NaN, from damaged state, has none."""
     return int(np.rint(min(steps, MOST_SHORT) if steps > -MOST_SHORT else -MOST_SHORT))
-
-
-def _emit_upper(builder: Any, vector: Any) -> Any:
-    masked = builder.and_(builder.bitcast(vector, INTS), INTS([_UPPER_HALF] * LANES))
-    return builder.bitcast(masked, FLOATS)
-
-
-def _emit_lower(builder: Any, vector: Any) -> Any:
-    shifted = builder.shl(builder.bitcast(vector, INTS), INTS([_HALF_BITS] * LANES))
-    return builder.bitcast(shifted, FLOATS)
-
-
-@compiles_to(_emit_upper)
-def upper_half(pairs: Lanes) -> Lanes:
-    return (pairs.view(np.uint32) & _UPPER_HALF).view(np.float32)
-
-
-@compiles_to(_emit_lower)
-def lower_half(pairs: Lanes) -> Lanes:
-    return (pairs.view(np.uint32) << _HALF_BITS).view(np.float32)
-
-
-def paired(upper: Lanes, lower: Lanes) -> Lanes:
-    """Two float32 arrays in the space of one, each rounded to its leading 16 bits."""
-    high, low = ((each.view(np.uint32) + 0x8000) >> _HALF_BITS for each in (upper, lower))
-    return (high << _HALF_BITS | low).view(np.float32)

@@ -130,8 +130,10 @@ def _pressure(link: Row, tuning: Row, held: float, burst: float) -> float:
 
 @inlined
 def _reserve(link: Row, tuning: Row, held: float) -> float:
-    """Credit that is saved up, little by little, against the loss of a whole holding time."""
-    return float(min(tuning.reserve * (held - 1), _SAVED_SHARE * link.sent * tuning.max_outage))
+    """Credit that is saved up little by little, against bad luck and a lost holding time."""
+    allowed = link.sent * tuning.max_outage
+    wanted = tuning.saving * math.sqrt(allowed) + tuning.reserve * (held - 1)
+    return float(min(wanted, _SAVED_SHARE * allowed))
 
 
 @inlined

@@ -13,6 +13,7 @@ from linkpilot.policies.tracker.floor import FLOOR_FIELDS
 from linkpilot.policies.tracker.history import HISTORY_FIELDS
 from linkpilot.policies.tracker.ladder import OFFSET_STEP_DB
 from linkpilot.policies.tracker.lanes import Row, borrowed, with_lanes
+from linkpilot.policies.tracker.network import CHARACTER_FIELD
 from linkpilot.policies.tracker.price import PRICE_FIELDS
 from linkpilot.policies.tracker.scouting import SCOUT_FIELDS
 from linkpilot.policies.tracker.tally import TALLY_FIELDS
@@ -34,6 +35,7 @@ LINK = np.dtype(
         ("wear", np.float32),  # ageing that the rungs and groups have yet to get
         ("steady_rung", np.int16),
         *HISTORY_FIELDS,
+        ("character", CHARACTER_FIELD),
     ],
     align=True,
 )

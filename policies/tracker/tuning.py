@@ -17,7 +17,7 @@ import numpy as np
 
 from linkpilot.policies.interface import Floats, Problem, Records
 from linkpilot.policies.tracker.lanes import LANES_FIELD
-from linkpilot.policies.tracker.network import WEIGHTS_FIELD, fitted_weights
+from linkpilot.policies.tracker.network import NETWORK_FIELDS, fitted_layers
 from linkpilot.policies.tracker.packing import CACHE_LINE
 
 Constants = Mapping[str, Floats]
@@ -103,6 +103,8 @@ STEERING = {
     "tally_optimism": "the same for a rung's record",
     "tally_curiosity": "trust that a probe adds, per unit of its tilt",
     "optimism": "of the steady arm, in deviations",
+    "daring": "multiplies what the network takes news to be worth",
+    "probe_shadow": "share of the decisions in flight for which a probe makes the next redundant",
     "probe_optimism": "of a probe",
     "probe_tilt": "per dB: how much a probe favours the filters that expect most",
     "tilt_caution": "deviations of the fade that are taken off what they expect",
@@ -132,7 +134,8 @@ STEERING = {
     "guard_price": "added to the price's logarithm for each loss beyond the slack",
     "guard_db": "and to every threshold",
     "most_pressure": "the most that debt adds to the price's logarithm, short of the guard",
-    "reserve": "credit saved, as a share of the transmissions that follow one advice",
+    "saving": "credit saved, times the root of the losses allowed so far",
+    "reserve": "and as a share of the transmissions that follow one advice",
     # For advice that is held for 200 transmissions.
     "held_price": "as price",
     "held_optimism": "as optimism",
@@ -146,7 +149,7 @@ STEERING = {
 _FROM_PROBLEM = ("max_outage", "lowest_db", "highest_db", "top_rate")
 TUNING = np.dtype(
     [
-        ("weights", WEIGHTS_FIELD),
+        *NETWORK_FIELDS,
         *(
             (name, LANES_FIELD)
             for name in (*PER_FILTER, "inverse_skew", "coupling", "averaging_hz")
@@ -173,7 +176,8 @@ def build_tuning(problem: Problem, ladder: Records, constants: Constants) -> Rec
     # Weights that straddle two cache lines load at half the speed.
     space = np.zeros(TUNING.itemsize + CACHE_LINE, np.uint8)
     tuning = space[-space.ctypes.data % CACHE_LINE :][: TUNING.itemsize].view(TUNING)
-    tuning["weights"] = fitted_weights()
+    for name, layer in fitted_layers().items():
+        tuning[name] = layer
     for name in (*PER_FILTER, *LEARNING):
         tuning[name] = constants[name]
     tuning["prior"] /= tuning["prior"].sum()

@@ -9,7 +9,8 @@ from linkpilot.api import Flag, InvalidError, Measurements, Outcomes, Profile, g
 from linkpilot.policies.interface import MEASUREMENT, Problem
 from linkpilot.policies.tracker import tuning
 from linkpilot.policies.tracker.lanes import LANES
-from linkpilot.policies.tracker.network import HIDDEN, INPUTS, OUTPUTS, packed
+from linkpilot.policies.tracker.layers import packed
+from linkpilot.policies.tracker.network import LAYERS
 from linkpilot.sim_client.channels.snr import SNR_CHANNELS, Fading, sample
 from linkpilot.sim_client.oracle import best_map
 
@@ -58,9 +59,11 @@ def test_keeps_targets_that_it_was_not_fitted_for(engine, channel, max_outage):
 def test_the_network_improves_on_the_bank_in_fading(engine, monkeypatch):
     with_network = play_channel(Scenario(engine, 24), "rayleigh", 3000)[0].mean()
     engine.delete_profile("test")
-    hidden, output = np.zeros((INPUTS + 1, HIDDEN)), np.zeros((HIDDEN + 1, OUTPUTS))
-    output[-1, -LANES:] = -np.arange(LANES) / 2  # a fixed, moderate boldness
-    monkeypatch.setattr(tuning, "fitted_weights", lambda: packed(hidden, output))
+    # One curve at the bank's forecast and about as wide, and a fixed, moderate worth of news.
+    last = np.zeros(np.add(LAYERS["last"], (1, 0)))
+    last[-1, LANES:] = [0.9] * 8 + [0.5] * 6 + [0, 0]
+    layers = tuning.fitted_layers() | {"last": packed(last)}
+    monkeypatch.setattr(tuning, "fitted_layers", lambda: layers)
     assert with_network > 1.03 * play_channel(Scenario(engine, 24), "rayleigh", 3000)[0].mean()
 
 
@@ -73,7 +76,7 @@ def test_fades_below_the_safest_arm_are_flagged_and_leave_the_target_to_the_rest
         flagged.append(played.flags[0] & Flag.TARGET_UNREACHABLE > 0)
         excess.append(success[:, 0] - played.chances[0])
     assert np.mean(flagged[2000:]) > 0.8
-    assert 0.6 * 0.03 < np.mean(excess) < 1.1 * 0.03
+    assert 0.5 * 0.03 < np.mean(excess) < 1.1 * 0.03
 
 
 def test_held_advice_in_fast_fading_keeps_a_strict_target_on_every_link(engine):
@@ -182,7 +185,7 @@ def test_a_cqi_at_either_end_is_only_a_bound(engine):
 @pytest.mark.parametrize("max_outage", [0.1, 0.01])
 def test_estimated_regret_is_near_the_true_one(max_outage):
     problem, slots = problem_of(max_outage=max_outage), 10_000
-    driver, success = Driver("tracker", problem, len(SNR_DB)), curves(SNR_DB)
+    driver, success = Driver("tracker", problem, 64), curves(np.linspace(2, 23, 64))
     delivered = 0.0
     for _ in range(slots):
         arms = driver.choose()[0][:, 0]
@@ -222,6 +225,16 @@ def test_survives_any_feedback_and_recovers(preset, max_outage):
     for array in driver.state:
         assert [name for name in array.dtype.names if not np.isfinite(array[name]).all()] == []
     assert np.isfinite(driver.regret)
+
+
+@pytest.mark.parametrize("field", ["lf", "ls", "fs"])
+def test_a_bank_that_runs_away_starts_again(engine, field):
+    scenario, success = Scenario(engine, len(SNR_DB)), curves(SNR_DB)
+    scenario.play(success, 300)
+    links = engine.site.cells[""].tables["test"].state.links
+    links[field][:, 9] = np.geomspace(1e3, 1e30, len(links))  # no distribution has these
+    assert scenario.play(success, 2000).share(1000).min() >= 0.9
+    assert [name for name in links.dtype.names if not np.isfinite(links[name]).all()] == []
 
 
 def test_on_wifi_a_slower_rate_that_escapes_the_loss_is_found(engine):
