@@ -84,7 +84,7 @@ def advise(link: Link, choice: Row, arms: Ints, hold: int, now_s: float) -> None
     choice.exploring = False
     is_stale, space = True, scratch(SPACE, np.int16)
     price = outage_price(own, link.tuning, held)
-    if is_unheard(own) and not link.tuning.contended:
+    if _is_blind(link):
         # No debt can steer the price, so it is set where a typical link keeps its target.
         blind_price = _BLIND_PRICE * link.ladder[own.steady_rung].rate / link.tuning.max_outage
         price = max(price, blind_price)
@@ -109,6 +109,12 @@ def advise(link: Link, choice: Row, arms: Ints, hold: int, now_s: float) -> None
 
 
 @inlined
+def _is_blind(link: Link) -> bool:
+    """On a scheduled medium, reports alone may steer a link for long."""
+    return is_unheard(link.own) and not link.tuning.contended
+
+
+@inlined
 def lead_s(link: Link, held: float, now_s: float) -> float:
     """From the bank's moment to the one that a decision is made for."""
     own = link.own
@@ -128,7 +134,8 @@ def settle_on(link: Link, view: Outlook, rung: int, chance: float, now_s: float)
 def look_ahead(link: Link, ahead_s: float, held: float, price: float, space: Shorts) -> Plan:
     """Settle the steady rung. `space` is for the network to work in."""
     tuning = link.tuning
-    view = outlook(link, ahead_s, held, by_hold(tuning.optimism, tuning.held_optimism, held), 0.0)
+    optimism = by_hold(tuning.optimism, tuning.held_optimism, held)
+    view = outlook(link, ahead_s, held, 0.0 if _is_blind(link) else optimism, 0.0)
     doubt_db, counsel = _doubt_db(view), Counsel(view.weight, 0.0, 0.0, 0.0)
     if not tuning.contended:
         view, counsel = consult(link, view, ahead_s, held, price, space)
