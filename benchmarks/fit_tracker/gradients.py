@@ -25,6 +25,7 @@ from linkpilot.policies.tracker.packing import load, scratch, store
 NEWS_WORTH = 1.1  # makes up for what news is worth beyond the horizon
 
 _RUNGS = np.arange(MOST_RUNGS, dtype=np.float32)
+_THREE_LANES, _CURVES_BY_RUNG = 3 * LANES, CURVES * MOST_RUNGS
 _SUREST = 1e-5
 _MOST_GRADIENT = 50.0
 _RIDGE = 2e-6  # the bumps overlap, and would wander where they cancel
@@ -60,7 +61,7 @@ def _forecast_gradients(record, shares, centres, slopes, floor, gradients):
 
     Here the lanes are rungs. Returns the plain log loss.
     """
-    curves, clears = scratch(48, np.float32), scratch(256, np.float32)
+    curves, clears = scratch(_THREE_LANES, np.float32), scratch(_CURVES_BY_RUNG, np.float32)
     store(curves, 0, shares * (1 - floor))
     store(curves, LANES, centres)
     store(curves, 2 * LANES, slopes)
