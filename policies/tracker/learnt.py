@@ -16,9 +16,9 @@ import numpy as np
 from linkpilot.policies.jit import inlined, vector_helper
 from linkpilot.policies.tracker.clock import slot_s
 from linkpilot.policies.tracker.features import describe_moment, describe_statistics
-from linkpilot.policies.tracker.history import SHARE_STEP
+from linkpilot.policies.tracker.history import GAP_STEP_S, SHARE_STEP
 from linkpilot.policies.tracker.ladder import health
-from linkpilot.policies.tracker.lanes import LANES, Lanes, halves_swapped, least, most, total
+from linkpilot.policies.tracker.lanes import LANES, Lanes, Row, halves_swapped, least, most, total
 from linkpilot.policies.tracker.layers import Shorts
 from linkpilot.policies.tracker.network import characterise, evaluate
 from linkpilot.policies.tracker.normal import exp
@@ -45,6 +45,7 @@ _PEAK_ODDS = np.exp(np.array([0] * CURVES + [*_PEAK_LOGITS, 0, 0], np.float32))
 
 HOPELESS_PROBE = 0.01  # as a chance of an ACK
 _DENIED_DB = 6.0  # of bias
+_CONSTANT_REPORTS_S = 0.0012
 _MOST_UNHEARD = 10.0  # decisions
 _STILL_FADE_VARIANCE, _WEARYING_RISK = 0.7, 0.04
 _TOP_RATE_SHARE = 0.12
@@ -75,10 +76,21 @@ def consult(
     counsel = Counsel(
         heights_of(second), _news_unit(link, ahead_s, held, price), origin_db, unit_db
     )
-    if abs(total(own.weight * own.bias)) > _DENIED_DB:
-        return view, counsel  # the reports lie, and the network would go on believing them
+    if _misleads_the_network(own):
+        return view, counsel
     centre_db = origin_db + total(view.weight * view.raised_db) + centres * unit_db
     return with_curves(view, shares, 1 - floor, centre_db, slopes * (1 / unit_db)), counsel
+
+
+@inlined
+def _misleads_the_network(own: Row) -> bool:
+    """It would go on believing reports that lie.
+
+    And a report with every outcome is an effective SINR, which moves with the rate that was sent.
+    The network would take its own choices for fading.
+    """
+    is_constant = own.reports > 1 and own.report_gap * GAP_STEP_S < _CONSTANT_REPORTS_S
+    return bool(is_constant or abs(total(own.weight * own.bias)) > _DENIED_DB)
 
 
 @inlined
