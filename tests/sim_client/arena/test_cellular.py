@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 import pytest
 
 from linkpilot.api import InvalidError, Profile, get_preset
-from linkpilot.sim_client.arena.cases import Traffic, build_case
+from linkpilot.sim_client.arena.cases import TRAFFIC, Traffic, build_case
 from linkpilot.sim_client.arena.cellular import (
     PRESET,
     Contest,
@@ -83,7 +84,9 @@ def test_standings_from_known_results():
 
 
 @pytest.mark.parametrize("traffic", ["every-slot", "refresh-10ms", "refresh-100ms", "sparse"])
-def test_the_tracker_leads_and_keeps_the_target(engine, traffic):
+def test_the_tracker_leads_and_keeps_the_target(engine, traffic, monkeypatch):
+    promised_slots = max(TRAFFIC[traffic].slots, round(10_000 / TRAFFIC[traffic].duty))
+    monkeypatch.setitem(TRAFFIC, traffic, replace(TRAFFIC[traffic], slots=promised_slots))
     contest = Contest(
         channels=synthetic_channels(), targets=[0.1], traffic=[traffic], seeds=[50], bandits=False
     )
