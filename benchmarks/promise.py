@@ -5,6 +5,7 @@
 
 import sys
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from linkpilot.service import Engine
@@ -16,15 +17,16 @@ from linkpilot.sim_client.arena.cellular import (
     synthetic_channels,
 )
 
-TARGET = 0.01
+TARGETS = (0.1, 0.01)
 WAYS = ("every-slot", "late", "refresh-10ms", "refresh-100ms", "sparse")
 
 channels = synthetic_channels()
 if len(sys.argv) > 1:
     channels += measured_channels(Path(sys.argv[1]))[0]
-for way in WAYS:
-    TRAFFIC[way] = replace(TRAFFIC[way], slots=round(1000 / TARGET / TRAFFIC[way].duty))
-    contest = Contest(channels=channels, targets=[TARGET], traffic=[way], seeds=[7], bandits=False)
+for target, way in product(TARGETS, WAYS):
+    TRAFFIC[way] = replace(TRAFFIC[way], slots=round(1000 / target / TRAFFIC[way].duty))
+    contest = Contest(channels=channels, targets=[target], traffic=[way], seeds=[7], bandits=False)
     runs = run_contest(Engine(), contest).query("contestant == 'tracker'")
-    ratios = runs.outage / TARGET
-    print(f"{way}: {len(runs)} runs, worst {ratios.max():.2f}, over 1.1: {(ratios > 1.1).sum()}")
+    ratios = runs.outage / target
+    over = (ratios > 1.1).sum()
+    print(f"{target:.0%} {way}: {len(runs)} runs, worst {ratios.max():.2f}, over 1.1: {over}")
