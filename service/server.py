@@ -33,6 +33,7 @@ from linkpilot.service.settings import OFF, Settings
 from linkpilot.service.state.keeper import Keeper
 from linkpilot.service.state.opening import open_keeper
 from linkpilot.service.streams import Streams
+from linkpilot.service.turns import Turns
 from linkpilot.service.warm_up import warm_up
 from linkpilot.v1 import admin_pb2, backup_pb2, pilot_pb2
 
@@ -151,11 +152,12 @@ class _Server:
         return registry
 
     async def _keep_house(self) -> None:
+        turns = Turns(serving=True)
         while True:
             await asyncio.sleep(_HOUSEKEEPING_EVERY_S)
             self._streams.end_stalled(self._settings.write_timeout_s)
             while self._engine.sweep_a_little():
-                await asyncio.sleep(0)
+                await turns.make_way()
 
 
 def _stop_event(stop_with_stdin: bool) -> asyncio.Event:

@@ -9,8 +9,8 @@ _LEAST_SHARE = 0.25  # of the time that others take, so that long steps cannot s
 
 
 class Turns:
-    def __init__(self) -> None:
-        self.serving = False  # until then, and afterwards, there is nobody to make way for
+    def __init__(self, serving: bool = False) -> None:
+        self.serving = serving  # until then, and afterwards, there is nobody to make way for
         self._ends_s = 0.0
 
     async def make_way(self) -> None:

@@ -1,8 +1,11 @@
 """Memory for copies of links, reused between checkpoints: a fresh page costs more than its copy."""
 
 import mmap
+from collections.abc import Iterator
 
 from linkpilot.service.state.store import StoreError
+
+_FREED_PER_TURN_BYTES = 2**22
 
 
 class Arena:
@@ -25,14 +28,22 @@ class Arena:
     def clear(self) -> None:
         self._used = 0
 
-    def trim(self) -> None:
-        """Give the memory back if most of it has gone unused since the last call."""
+    def trim(self) -> Iterator[None]:
+        """Give the memory back if most of it has gone unused since the last call.
+
+        In short turns: while a mapping is being freed, no thread can allocate.
+        """
         self._resident = max(self._resident, self._most_used)
         if 4 * self._most_used < self._resident:
             self._outgrown.append(self._memory)
             self._memory, self._resident = memoryview(b""), 0
         self._most_used = 0
-        self._outgrown.clear()
+        while self._outgrown:
+            outgrown = self._outgrown.pop().obj
+            if isinstance(outgrown, mmap.mmap):
+                for start in range(0, len(outgrown), _FREED_PER_TURN_BYTES):
+                    outgrown.madvise(mmap.MADV_DONTNEED, start, _FREED_PER_TURN_BYTES)
+                    yield
 
 
 def _untouched(size: int) -> memoryview:

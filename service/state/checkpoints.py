@@ -85,7 +85,8 @@ class Checkpoints:
             return await self.save(self.names(), even_unchanged)
         finally:
             async with self.lock:
-                await asyncio.to_thread(self._arena.trim)  # unmapping takes milliseconds
+                for _ in self._arena.trim():
+                    await self.turns.make_way()
 
     async def save(self, names: Iterable[str], even_unchanged: bool = False) -> bool:
         """Returns whether the store accepted them all."""

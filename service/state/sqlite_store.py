@@ -5,6 +5,7 @@ import os
 import sqlite3
 import struct
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -49,10 +50,12 @@ _SETTINGS = """
     PRAGMA trusted_schema = OFF;
 """
 # Each statement waits for the interpreter lock behind a step, so rows go in few statements.
-# But a statement's rows are copied with that lock held.
-_STATEMENT_BYTES = 2**20
+# But a statement's rows are copied with that lock held, and it keeps its core until it ends.
+_INSERTED_BYTES, _DELETED_BYTES = 2**19, 2**22
+_GONE_BYTES = 2**18  # about the most that a record which is not replaced can have had
 _STATEMENT_ROWS = 256
-_Row = tuple[str, str, bytes | memoryview]
+_PAUSE_S = 2e-5
+_Row = tuple[str, str, bytes | memoryview | None]
 
 
 class SqliteStore:
@@ -145,13 +148,13 @@ class SqliteStore:
         execute = self._database.execute
         (last_old,) = execute("SELECT ifnull(max(id), 0) FROM cells").fetchone()
         rows = [(cell, *update) for cell, updates, *_ in changes for update in updates.items()]
-        for batch in _batches([(cell, key, record) for cell, key, record in rows if record]):
+        for batch in _batches([row for row in rows if row[2]], _INSERTED_BYTES):
             places = ", ".join(["(NULL, ?, ?, ?)"] * len(batch))
             execute(f"INSERT INTO cells VALUES {places}", [value for row in batch for value in row])
+        for batch in _batches(rows, _DELETED_BYTES):
+            execute(_DELETE_RECORDS, (last_old, json.dumps([row[:2] for row in batch])))
         whole = [change.cell for change in changes if change.whole]
-        updated = [(cell, key) for cell, key, _ in rows]
         execute(_DELETE_CELLS, (last_old, json.dumps(whole)))
-        execute(_DELETE_RECORDS, (last_old, json.dumps(updated)))
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
@@ -188,10 +191,13 @@ def _check_header(path: Path, read_only: bool) -> None:
     check_version(version, str(path))
 
 
-def _batches(rows: list[_Row]) -> Iterator[list[_Row]]:
+def _batches(rows: list[_Row], most_bytes: int) -> Iterator[list[_Row]]:
+    """With pauses, since a step that is queued behind this thread would wait for a kernel tick."""
     start = size = 0
     for stop, (_, _, record) in enumerate(rows, 1):
-        size += len(record)
-        if size >= _STATEMENT_BYTES or stop - start == _STATEMENT_ROWS or stop == len(rows):
+        size += len(record) if record else _GONE_BYTES
+        if size >= most_bytes or stop - start == _STATEMENT_ROWS or stop == len(rows):
+            if start:
+                time.sleep(_PAUSE_S)
             yield rows[start:stop]
             start, size = stop, 0

@@ -194,3 +194,14 @@ def test_steps_run_while_a_checkpoint_is_copied(file):
     with started(file) as keeper:
         ack(keeper.engine, np.arange(20_000))
         assert wait(count_turns(keeper)) > 0
+
+
+def test_an_arena_that_has_gone_unused_gives_its_memory_back_in_turns():
+    arena, size = Arena(), 20 * 2**20
+    copied = np.frombuffer(arena.take(size), np.uint8)
+    copied[:] = 1
+    arena.clear()
+    assert not list(arena.trim())
+    assert copied.all()
+    assert len(list(arena.trim())) >= 5
+    assert not copied.any()
