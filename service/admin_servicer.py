@@ -1,7 +1,6 @@
 """Administration over gRPC: decode, call the Engine, encode."""
 
 import asyncio
-import time
 
 from linkpilot.api.admin_codec import decode_profile, encode, encode_profile
 from linkpilot.api.limits import MAX_ARMS, MAX_PAGE, USUAL_PAGE, check_limit
@@ -18,7 +17,7 @@ _LARGEST_PROFILE_BYTES = 200 * MAX_ARMS
 class AdminServicer:
     def __init__(self, keeper: Keeper) -> None:
         self._keeper, self._engine = keeper, keeper.engine
-        self._turns, self._steps_seen, self._stepped_s = Turns(), 0, 0.0
+        self._turns = Turns()
 
     async def PutProfile(self, request: pb.PutProfileRequest) -> pb.PutProfileResponse:
         given = request.profile
@@ -61,10 +60,7 @@ class AdminServicer:
             await asyncio.sleep(0)
 
     async def _make_way(self) -> None:
-        now_s = time.monotonic()
-        if self._engine.steps != self._steps_seen:
-            self._steps_seen, self._stepped_s = self._engine.steps, now_s
-        self._turns.serving = now_s - self._stepped_s < _QUIET_S
+        self._turns.serving = self._engine.site.server_clock_s() - self._engine.stepped_s < _QUIET_S
         await self._turns.make_way()
 
     async def ResetLink(self, request: pb.ResetLinkRequest) -> pb.ResetLinkResponse:

@@ -1,5 +1,6 @@
 """linkpilot in-process. `api.Pilot` documents the methods."""
 
+import math
 import secrets
 import threading
 import time
@@ -35,7 +36,7 @@ class Engine:
         self._sweep: Iterator[None]
         self.start_over(Site(limits or Limits(), server_clock_s))
         self._sweep_debt = 0.0
-        self.steps = 0
+        self.stepped_s = -math.inf  # on the server's clock
 
     def run(self, step: Step, all_or_nothing: bool = False) -> Decisions:
         """With `all_or_nothing`, a bad row raises instead of being reported."""
@@ -63,8 +64,8 @@ class Engine:
                 site.adopt(cell, table)
             if clock.rebases != cell.clock.rebases:
                 table.tally.totals[Total.REBASES] += 1
-            cell.clock, cell.called_s = clock, server_s
-            self.steps += 1
+            cell.clock = clock
+            cell.called_s = self.stepped_s = server_s
             if repeat:
                 table.tally.totals[Total.DUPLICATES] += 1
             elif step.source:
