@@ -6,8 +6,8 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, make_wsgi_app, start_http_server
 
-from linkpilot.api.addresses import host_and_port, is_local, socket_path
-from linkpilot.api.errors import ConflictError, InvalidError
+from linkpilot.api.addresses import host_and_port, is_local
+from linkpilot.api.errors import ConflictError
 from linkpilot.service.access import Access
 from linkpilot.service.settings import Settings
 
@@ -17,8 +17,6 @@ def serving_metrics(
     registry: CollectorRegistry, settings: Settings, access: Access
 ) -> Iterator[str]:
     """Yields the address, with the port that was picked if it was 0."""
-    if socket_path(settings.metrics):
-        raise InvalidError("--metrics takes HOST:PORT: Prometheus cannot scrape a Unix socket")
     host, port = host_and_port(settings.metrics)
     guarded = not is_local(settings.metrics)
     tls: dict[str, Any] = {}

@@ -41,6 +41,8 @@ class Settings(Limits):
         super().__post_init__()
         if not self.listen:
             raise InvalidError("listen needs at least one address")
+        if socket_path(self.metrics):
+            raise InvalidError("--metrics takes HOST:PORT: Prometheus cannot scrape a Unix socket")
         for name in ("write_timeout_s", "checkpoint_every_s"):
             value = getattr(self, name)
             if not 0 < value <= 1e6:

@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 import pytest
 
-from linkpilot.api import Kind, Outcomes, Profile
+from linkpilot.api import InvalidError, Kind, Outcomes, Profile
+from linkpilot.service.settings import Settings
 from support import metric, scrape
 
 
@@ -75,3 +76,8 @@ def test_names_follow_prometheus_conventions(server, client):
     client.step("lte", [1], outcomes=Outcomes([1], 0, 1))
     page = urllib.request.urlopen(f"http://{server.metrics_address}/metrics").read()
     assert subprocess.run(["promtool", "check", "metrics"], input=page).returncode == 0
+
+
+def test_a_unix_socket_for_metrics_is_refused_before_the_server_starts():
+    with pytest.raises(InvalidError, match="cannot scrape a Unix socket"):
+        Settings(metrics="unix:metrics.sock")
