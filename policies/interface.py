@@ -18,6 +18,8 @@ Ints = NDArray[np.int64]
 Records = NDArray[Any]
 Blocked = NDArray[np.uint64]
 """uint64[link, ceil(arms / 64)]. A set bit bars an arm; at least one arm is always allowed."""
+Barred = NDArray[np.uint64]
+"""One link's row of that."""
 
 OUTCOME = np.dtype(
     [
@@ -170,5 +172,5 @@ def clear_rows(state: tuple[Records, ...], slots: Ints) -> None:
 
 
 @inlined
-def is_allowed(blocked: Blocked, slot: int, arm: int) -> bool:
-    return not (blocked[slot, arm >> 6] >> np.uint64(arm & 63)) & np.uint64(1)
+def is_barred(barred: Barred, arm: int) -> bool:
+    return bool((barred[arm >> 6] >> np.uint64(arm & 63)) & np.uint64(1))

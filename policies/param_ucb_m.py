@@ -22,9 +22,9 @@ from linkpilot.policies.always_on.outage import aim, allowed_outage, charge, jud
 from linkpilot.policies.always_on.plan import answer, next_arm, prepare, set_part
 from linkpilot.policies.always_on.policy import AlwaysOn
 from linkpilot.policies.always_on.regret import book_regret, is_due_to_count_regret, write_totals
-from linkpilot.policies.always_on.state import Barred, Record, State
+from linkpilot.policies.always_on.state import Record, State
 from linkpilot.policies.distortions import GOODPUT, KINDS, POWER, best_mixture, shortfall
-from linkpilot.policies.interface import Blocked, Floats, Ints, Policy, Problem, Records
+from linkpilot.policies.interface import Barred, Blocked, Floats, Ints, Policy, Problem, Records
 from linkpilot.policies.jit import borrowing
 from linkpilot.policies.mixtures import best_under_outage, falling_rate_order
 from linkpilot.policies.published_param_ucb_m import PublishedParamUcbM

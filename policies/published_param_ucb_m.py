@@ -18,10 +18,11 @@ from linkpilot.policies.always_on.memory import weighed
 from linkpilot.policies.always_on.plan import plan_key
 from linkpilot.policies.always_on.policy import copy_of_link, keyed_settings
 from linkpilot.policies.always_on.regret import REGRET_PERIOD, write_record
-from linkpilot.policies.always_on.state import Barred, Record, is_barred
+from linkpilot.policies.always_on.state import Record
 from linkpilot.policies.distortions import KINDS, shortfall
 from linkpilot.policies.grid import best_on_grid
 from linkpilot.policies.interface import (
+    Barred,
     Blocked,
     Explanation,
     Floats,
@@ -30,6 +31,7 @@ from linkpilot.policies.interface import (
     Problem,
     Records,
     clear_rows,
+    is_barred,
 )
 from linkpilot.policies.jit import borrowing, kernel
 from linkpilot.policies.mixtures import BLOCKED, falling_rate_order

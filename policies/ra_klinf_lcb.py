@@ -22,8 +22,9 @@ from linkpilot.policies.always_on.memory import (
 from linkpilot.policies.always_on.plan import answer, next_arm, prepare, set_part
 from linkpilot.policies.always_on.policy import AlwaysOn
 from linkpilot.policies.always_on.regret import book_regret, is_due_to_count_regret, write_totals
-from linkpilot.policies.always_on.state import Barred, Record, State
+from linkpilot.policies.always_on.state import Record, State
 from linkpilot.policies.interface import (
+    Barred,
     Blocked,
     Explanation,
     Floats,

@@ -18,7 +18,8 @@ LEDGER = np.dtype(
         ("dirty", np.bool_),  # changed since it was last stored
         ("announced", np.bool_),  # a decision has carried the CREATED flag
         ("unreachable", np.bool_),
-        ("last_arm", np.int32),
+        ("last_arm", np.int16),
+        ("generation", np.uint16),  # of `advised`
         ("decisions", np.int64),
         ("acks", np.int64),
         ("nacks", np.int64),
@@ -30,7 +31,6 @@ LEDGER = np.dtype(
         # override can only be recognised as an arm that is in neither.
         ("advised", np.uint64),
         ("advised_before", np.uint64),
-        ("advised_since_s", np.float64),
     ],
     align=True,
 )
@@ -129,6 +129,7 @@ def record_decisions(
     active_s: float,
 ) -> None:
     """Also writes `fallback` and `flags`, the columns of the reply."""
+    generation = np.uint16(active_s / _ADVICE_GENERATION_S % 2**16)
     for row in range(len(choices)):
         choice = choices[row]
         link = ledger[choice["slot"]]
@@ -142,9 +143,9 @@ def record_decisions(
         link["unreachable"] = choice["unreachable"]
         link["last_arm"] = arms[row, 0]
         link["decisions"] += 1
-        if active_s - link["advised_since_s"] > _ADVICE_GENERATION_S:
+        if link["generation"] != generation:
             link["advised_before"], link["advised"] = link["advised"], 0
-            link["advised_since_s"] = active_s
+            link["generation"] = generation
         for turn in range(arms.shape[1]):
             link["advised"] |= _arm_bit(arms[row, turn])
             arm_choices[arms[row, turn]] += 1

@@ -1,6 +1,6 @@
-"""Refit the tracker: its network, or its constants for one kind of medium.
+"""Refit the tracker: its networks, or its constants for one kind of medium.
 
-    python benchmarks/fit_tracker network --traces FOLDER      # needs torch and 10 GB
+    python benchmarks/fit_tracker network --traces FOLDER      # needs torch, 10 GB and hours
     python benchmarks/fit_tracker scheduled --traces FOLDER
     python benchmarks/fit_tracker contended --traces FOLDER
 
@@ -14,7 +14,7 @@ import argparse
 import json
 from collections.abc import Callable
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +25,8 @@ from search import Trial, improve, mean_cost
 from wifi import FITTED_LOG, wifi_trial
 
 from linkpilot.cli.output import progress
-from linkpilot.policies.tracker.tuning import Constants, fitted_constants
+from linkpilot.policies.tracker.network import FEEDBACKS, TARGETS
+from linkpilot.policies.tracker.tuning import FITTED_TARGETS, Constants, fitted_constants
 from linkpilot.sim_client.arena.wifi.channels import LoggedWifi
 
 TRACKER = Path(__file__).parents[2] / "policies/tracker"
@@ -45,17 +46,25 @@ def as_json(media: dict[str, Constants]) -> str:
     return "{\n" + ",\n".join(blocks) + "\n}\n"
 
 
-def fit_network(pool: Pool, rounds: int, rng: Generator, folder: Path) -> None:
+def fit_networks(pool: Pool, rounds: int, rng: Generator, folder: Path) -> None:
     import torch
     from teaching import Teacher
 
     torch.set_num_threads(1)  # another core plays the links
-    teacher = Teacher(pool, rng)
-    with progress("Teaching", rounds) as advance:
-        for _ in teacher.teach(rounds):
-            advance(1)
-    layers = teacher.network.layers()
-    np.savez(folder / "network.npz", **{name: np.float16(layers[name]) for name in layers})
+    folder.mkdir(exist_ok=True)
+    start = None  # each goes on from the one before
+    for (target, max_outage), feedback in product(
+        zip(TARGETS, FITTED_TARGETS, strict=True), FEEDBACKS
+    ):
+        teacher = Teacher(max_outage, feedback == "reports", pool, rng, start)
+        with progress(f"{target}, {feedback}", rounds) as advance:
+            for _ in teacher.teach(rounds):
+                advance(1)
+        start, layers = (teacher.network, teacher.critic), teacher.network.layers()
+        np.savez(
+            folder / f"{target}-{feedback}.npz",
+            **{name: np.float16(layers[name]) for name in layers},
+        )
 
 
 def fit_constants(medium: str, draw: Callable[[], Trial], options, rng: Generator) -> None:
@@ -76,7 +85,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("what", choices=["network", "scheduled", "contended"])
     parser.add_argument("--traces", type=Path, required=True)
-    parser.add_argument("--rounds", type=int, default=9000, help="of the network; 3 a second")
+    parser.add_argument("--rounds", type=int, default=6000, help="of each network; 3 a second")
     parser.add_argument("--steps", type=int, default=200, help="of the constants; 3 s each")
     parser.add_argument("--trials", type=int, default=1200, help="at least 128; 1 MB on Wi-Fi")
     parser.add_argument("--seed", type=int, default=0)
@@ -89,7 +98,7 @@ def main() -> None:
         return fit_constants("contended", partial(wifi_trial, rng, log), options, rng)
     pool = Pool(_POOL_SERIES, options.traces, rng)
     if options.what == "network":
-        return fit_network(pool, options.rounds, rng, options.into)
+        return fit_networks(pool, options.rounds, rng, options.into / "weights")
     return fit_constants("scheduled", partial(cellular_trial, rng, pool.snr_db), options, rng)
 
 

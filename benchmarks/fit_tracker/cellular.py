@@ -66,7 +66,7 @@ def _play(arrays, runs, pool, rows):
 
 def cellular_trial(rng: Generator, pool: np.ndarray) -> CellularTrial:
     tracker = tracker_of(pick(rng, LADDERS), pick(rng, {0.1: 10, 0.01: 10, 0.03: 1}))
-    episode = draw_episodes(rng, 1, tracker, pick(rng, TRAFFIC), pool)
+    episode = draw_episodes(rng, 1, tracker, pick(rng, TRAFFIC), rng.random() < 0.5, pool)
     episode["pause_chance"] = episode["spell_db"] = 0  # the oracle below could not follow
     episode["feedback_loss"] *= episode["feedback_loss"] < 1  # nor can a target be kept blind
     hold, duty = episode["hold"][0], episode["duty"][0]

@@ -33,7 +33,7 @@ class Pool:
 
 def _synthetic(rng: Generator) -> np.ndarray:
     odds = {_still: 2, _shadowing: 2, _steps: 2, _bursts: 5, _fading: 6, _mixed: 3, _sweep: 1}
-    snr_db = rng.uniform(8, 22) + pick(rng, odds | {_blackouts: 0.6})(rng)
+    snr_db = rng.uniform(8, 22) + pick(rng, odds | {_blackouts: 0.6, _beams: 2.5})(rng)
     if rng.random() < 0.25:
         snr_db += _series(Shadowing(between(rng, 0.2, 2), between(rng, 0.5, 4)), rng)
     return snr_db
@@ -104,6 +104,14 @@ def _sweep(rng: Generator) -> np.ndarray:
 
 def _mixed(rng: Generator) -> np.ndarray:
     return _fading(rng) + pick(rng, {_shadowing: 2, _steps: 1, _bursts: 1, _sweep: 1})(rng)
+
+
+def _beams(rng: Generator) -> np.ndarray:
+    """The best beam of a moving user: a dip between beams, mild fading, and a weaker path."""
+    off_centre = 2 * ((np.arange(SLOTS) * SLOT_S * between(rng, 0.1, 9) + rng.random()) % 1) - 1
+    blockage = Bursts(rng.uniform(4, 14), between(rng, 0.1, 1), between(rng, 0.5, 8))
+    fading = _series(Fading(between(rng, 5, 200), between(rng, 10, 200)), rng)
+    return fading - rng.uniform(0, 4) * off_centre**2 + _series(blockage, rng) * rng.integers(2)
 
 
 def _blackouts(rng: Generator) -> np.ndarray:

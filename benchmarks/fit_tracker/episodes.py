@@ -77,18 +77,20 @@ class _Draws:
 
 
 def draw_episodes(
-    rng: Generator, count: int, tracker: Tracker, traffic: str, pool: np.ndarray
+    rng: Generator, count: int, tracker: Tracker, traffic: str, reported: bool, pool: np.ndarray
 ) -> np.ndarray:
     episodes, draws = np.zeros(count, EPISODE), _Draws(rng, count)
     nominal_db = tracker.ladder["threshold_db"]
     episodes["series"] = rng.integers(0, len(pool), count)
     episodes["first_slot"] = rng.integers(0, 2 * pool.shape[1], count)
     episodes["raised_db"] = rng.uniform(-2, 2, count) + 0.7 * (nominal_db.mean() - 11)
+    episodes["raised_db"] += draws.chance(0.08) * rng.uniform(-25, 18, count)  # off the ladder
     episodes["slot_s"] = draws.pick({0.0005: 17, 0.001: 2, 0.00025: 1})
     episodes["seed"] = rng.integers(0, 2**63, count)
     episodes["price"] = draws.between(*PRICES[0.1 if tracker.problem.max_outage > 0.05 else 0.01])
     _draw_radios(episodes, draws, nominal_db)
-    _draw_reports(episodes, draws)
+    if reported:
+        _draw_reports(episodes, draws)
     _draw_habits(episodes, draws, traffic)
     _draw_faults(episodes, draws)
     return episodes
@@ -104,12 +106,12 @@ def _draw_radios(episodes: np.ndarray, draws: _Draws, nominal_db: np.ndarray) ->
 
 
 def _draw_reports(episodes: np.ndarray, draws: _Draws) -> None:
-    periods = {0: 11, 20: 7, 1: 0.7, 5: 0.5, 10: 1, 40: 1, 80: 0.4, 160: 0.5}
+    periods = {20: 7, 3: 0.3, 5: 0.5, 10: 1, 40: 2, 80: 0.6, 160: 0.5}
     episodes["report_slots"] = draws.pick(periods)
     episodes["report_bias_db"] = draws.rng.normal(0, 1.3, len(episodes))
     episodes["report_noise_db"] = draws.pick({0: 3, 0.5: 4, 1: 1.5, 2: 0.5})
     episodes["report_step_db"] = draws.pick({2: 6, 1: 1, 0.01: 1.5})
-    episodes["reports_cqi"] = draws.chance(0.2) & (episodes["report_step_db"] == 2)
+    episodes["reports_cqi"] = draws.chance(0.3) & (episodes["report_step_db"] == 2)
 
 
 def _draw_habits(episodes: np.ndarray, draws: _Draws, traffic: str) -> None:
@@ -118,14 +120,14 @@ def _draw_habits(episodes: np.ndarray, draws: _Draws, traffic: str) -> None:
     episodes["slot"] = draws.chance(0.4) * episodes["delay_slots"]
     episodes["untimed"] = draws.chance(0.12)
     episodes["feedback_loss"] = draws.chance(0.04) * draws.between(0.05, 0.7)
-    episodes["feedback_loss"][draws.chance(0.02) & (episodes["report_slots"] > 0)] = 1
+    episodes["feedback_loss"][draws.chance(0.04) & (episodes["report_slots"] > 0)] = 1
     episodes["hold"] = episodes["schedule"] = episodes["duty"] = 1
     episodes["pause_chance"] = draws.chance(0.06) * draws.between(0.001, 0.05)
     episodes["decisions"] = draws.between(3000, 24_000)
     if traffic == "slot":
         # A link-level simulator, which hides nothing.
         exact = {"report_noise_db": 0, "report_step_db": 0.01, "reports_cqi": False}
-        chosen = draws.chance(0.05)
+        chosen = draws.chance(0.04) & (episodes["report_slots"] > 0)
         for name, value in (exact | {"report_slots": 1, "delay_slots": 1}).items():
             episodes[name][chosen] = value
     elif traffic == "scheduled":
@@ -145,8 +147,8 @@ def _draw_habits(episodes: np.ndarray, draws: _Draws, traffic: str) -> None:
 def _draw_faults(episodes: np.ndarray, draws: _Draws) -> None:
     """Half are on a still channel, where there is no other loss to hide behind."""
     rng, count = draws.rng, len(episodes)
-    odds = {"none": 83, "floor": 4.5, "spell": 5, "stuck": 3.5, "silent": 2, "overridden": 2}
-    fault = draws.pick(odds | {"hole": 2})
+    odds = {"none": 83, "floor": 4.5, "spell": 5, "hole": 3.5, "overridden": 2}
+    fault = draws.pick(odds | ({"stuck": 6, "silent": 2} if episodes["report_slots"].any() else {}))
     episodes["motion"] = (fault == "none") | draws.chance(0.5)
     floor = np.where(draws.chance(0.3), draws.between(0.002, 0.2), draws.between(0.12, 0.4))
     episodes["ceilings"] = 1 - ((fault == "floor") * floor)[:, None]

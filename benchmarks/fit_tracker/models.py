@@ -20,10 +20,10 @@ from linkpilot.policies.tracker.network import (
 FIRST_FORECASTING, SECOND_FORECASTING = 112, 96
 
 _FIRST_OUTPUTS = [
-    *(0, 0, 0, 0, 0, -1, -2, -3),  # shares
-    *(1, 0.5, 0, -0.3, -0.7, -1.3, -2.5, -5),  # centres
-    *(1.3, 1.8, 2, 1.8, 1.4, 1, 0.3, -0.3),  # slopes
-    *(0.2, 0.4, 0.6, 0.4, 0.2, 0.2, 0, 0),  # heights, and the floor
+    *(0, 0, 0, 0, 0, -1, -2, -3, *[-5] * 8),  # shares
+    *(1, 0.5, 0, -0.3, -0.7, -1.3, -2.5, -5, *[0] * 8),  # centres
+    *(1.3, 1.8, 2, 1.8, 1.4, 1, 0.3, -0.3, 0.3, 0.3, *[1] * 6),  # slopes
+    *(0.2, 0.4, 0.6, 0.4, 0.2, 0.2, *[0] * 10),  # heights, and the floor
 ]
 _OUTPUT_SCALE = 0.5
 
@@ -62,7 +62,7 @@ class Network(nn.Module):
             }
         )
         self.register_buffer("offsets", torch.zeros(SPACE + CRITIC_LAYERS["last"][1]))
-        self._is_height = torch.tensor([0] * len(BUMP_UNITS) + [*BUMP_UNITS]) > 0
+        self._is_height = torch.tensor([0] * 3 * len(BUMP_UNITS) + [*BUMP_UNITS]) > 0
         with torch.no_grad():
             self.forecasting["scaling"].bias.fill_(1)
             for last in (self.forecasting["last"], self.daring["last"]):

@@ -9,7 +9,7 @@ import math
 
 import numba
 import numpy as np
-from closed_loop import RUN, hear, last_sent_slot, send, series_of, snr_db_at, uniform
+from closed_loop import RUN, hear, last_sent_slot, send, series_of, snr_db_at, true_chance, uniform
 from common import kernel_rows
 from critic import criticise, find_advantages, foretell
 from episodes import EPISODE, MOST_RUNGS, draw_episodes
@@ -17,10 +17,11 @@ from episodes import EPISODE, MOST_RUNGS, draw_episodes
 from linkpilot.policies.jit import inlined, vector_kernel
 from linkpilot.policies.tracker.choosing import FREE, dutiful_rung, lead_s, look_ahead, settle_on
 from linkpilot.policies.tracker.clock import slot_s, uses_per_advice
+from linkpilot.policies.tracker.extremes import landmarks_db
 from linkpilot.policies.tracker.ladder import health
 from linkpilot.policies.tracker.lanes import LANES, LANES_FIELD, total, with_lanes
 from linkpilot.policies.tracker.learning import start_link
-from linkpilot.policies.tracker.learnt import HOPELESS_PROBE, bumps
+from linkpilot.policies.tracker.learnt import HOPELESS_PROBE, bumps, news_worth
 from linkpilot.policies.tracker.network import SPACE
 from linkpilot.policies.tracker.normal import exp, log
 from linkpilot.policies.tracker.outlook import highest_chance, success
@@ -32,13 +33,17 @@ _BY_RUNG = ("f4", (MOST_RUNGS,))
 LESSON = np.dtype(
     [
         ("space", "i2", (SPACE + LANES,)),
-        ("thresholds", *_BY_RUNG),  # in the network's units
+        ("thresholds_db", *_BY_RUNG),
+        ("origins_db", LANES_FIELD),  # of the curves
+        ("unit_db", "f4"),
+        ("stakes", "f4"),  # what a loss costs, over the rate that it fails to deliver
+        ("answered", "f4"),  # 1 if its news has had time to come back
         ("chances", *_BY_RUNG),  # on a healthy rung
         ("news", LANES_FIELD),  # each bump at the rung that was sent, less its mean over the draw
         ("rungs", "f4"),
         ("floor", "f4"),  # the bank's
         ("importance", "f4"),
-        ("weight", "f4"),  # makes up for unusual draws being kept more often
+        ("weight", "f4"),  # makes up for unusual draws and losses being kept more often
         ("value", "f4"),  # the critic's
         ("advantage", "f4"),
         ("turn", "i4"),
@@ -51,6 +56,8 @@ KEPT = {"slot": 0.12, "scheduled": 0.12, "held": 0.25, "long held": 0.45, "spars
 
 _REGRET_OFFSET = 0.3  # a gain counts relative to a link's usual regret plus this
 _GAP_POWER = 1.3
+_MOST_STAKES = 60.0
+_FIRST_DECISIONS = 12  # of a link: few, but every user sees them
 _MOST_WANDERING = 1.5  # of the price's logarithm
 _UNANSWERED_TURNS = 24  # the last ones, whose news has not come back
 _EPISODE_BYTES = EPISODE.itemsize
@@ -60,9 +67,9 @@ _QUEUED = 2000
 class Herd:
     """Links of one tracker and one kind of traffic, which play one episode after another."""
 
-    def __init__(self, tracker, traffic: str, links: int, pool: np.ndarray, rng) -> None:
+    def __init__(self, tracker, traffic: str, reported: bool, links: int, pool, rng) -> None:
         self.tracker, self.links, self._kept, self._pool = tracker, links, KEPT[traffic], pool
-        self._draw = lambda: draw_episodes(rng, _QUEUED, tracker, traffic, pool)
+        self._draw = lambda: draw_episodes(rng, _QUEUED, tracker, traffic, reported, pool)
         self._arrays = (*tracker.new_state(links), tracker.tuning, tracker.ladder)
         self._arrays += (np.zeros((links, 1), np.uint64),)
         self._links = np.zeros(links, RUN), np.zeros(links, _PLAYER)
@@ -105,15 +112,17 @@ def _play(world, slots, turns, critics, whim, kept, lessons):
             discounts[turn] = discount * (run.decided < run.decisions)
             importance = 1 / (max(player.usual_regret, 0.0) + _REGRET_OFFSET)
             reward += rewards[turn] * importance / turns
-            keeping = max(kept, min(1 - 1.5 * odds, 5 * kept))
-            if uniform(run, 7, 2 * run.decided) < keeping and filled < len(lessons):
+            keeping = max(kept, min(1 - 1.5 * odds, 5 * kept), _shock(link, run, series_db, plan))
+            is_new = run.decided < _FIRST_DECISIONS
+            if (is_new or uniform(run, 7, 2 * run.decided) < keeping) and filled < len(lessons):
                 lesson, filled = lessons[filled], filled + 1
                 _write_lesson(link, run, player, series_db, plan, rung, table, lesson)
-                lesson.importance, lesson.weight, lesson.turn = importance, kept / keeping, turn
+                lesson.importance, lesson.turn = importance, turn
+                lesson.weight = 2 / (run.decided + 1) + kept if is_new else kept / keeping
         find_advantages(rewards, values, discounts)
         for lesson in lessons[first:filled]:
             lesson.value, lesson.advantage = values[lesson.turn], rewards[lesson.turn]
-            lesson.weight *= lesson.turn < turns - _UNANSWERED_TURNS
+            lesson.answered = lesson.turn < turns - _UNANSWERED_TURNS
     return filled, reward
 
 
@@ -168,7 +177,7 @@ def _decide(link, run, player, whim, table):
         knowing += max(ladder[rung].rate - fastest, 0.0) * chance
         fastest = max(fastest, ladder[rung].rate)
 
-    rung = dutiful_rung(link, held, False)
+    rung = dutiful_rung(link, plan, held, False)
     if rung == FREE:
         temperature = whim * (max(player.usual_regret, 0.0) + 0.1) * player.usual_rate
         rung = _drawn(link, plan, temperature, table, uniform(run, 7, 2 * run.decided + 1))
@@ -196,13 +205,13 @@ def _price(run):
 @inlined
 def _drawn(link, plan, temperature, table, left):
     """Inverse gap weighting (Foster and Rakhlin, 2020), among the rungs that `best_probe` tries."""
-    gaps, heights = scratch(MOST_RUNGS, np.float32), plan.counsel.heights * plan.counsel.news_unit
+    gaps = scratch(MOST_RUNGS, np.float32)
     for first in range(0, MOST_RUNGS, LANES):
-        store(gaps, first, 0 * heights)
+        store(gaps, first, 0 * plan.counsel.heights)
     steady = end = link.own.steady_rung
     best = -1.0
     while end < len(link.ladder) and (end == steady or table[1, end] > HOPELESS_PROBE):
-        gaps[end] = table[3, end] + table[0, end] * total(heights * bumps(table[1, end]))
+        gaps[end] = table[3, end] + table[0, end] * news_worth(plan.counsel, table[1, end])
         best, end = max(best, gaps[end]), end + 1
     for first in range(0, MOST_RUNGS, LANES):
         store(gaps, first, exp(-_GAP_POWER * log(1 + abs(best - load(gaps, first)) / temperature)))
@@ -216,6 +225,14 @@ def _drawn(link, plan, temperature, table, left):
 
 
 @inlined
+def _shock(link, run, series_db, plan):
+    """A loss that was thought unlikely has a large gradient, so none should go unsampled."""
+    snr_db = snr_db_at(run, series_db, last_sent_slot(run, 0))
+    loss = 1 - true_chance(run, link.own.steady_rung, snr_db)
+    return min(0.03 * loss / (1.003 - plan.chance), 1.0)
+
+
+@inlined
 def _write_lesson(link, run, player, series_db, plan, sent, table, record):
     lesson, counsel = with_lanes(record), plan.counsel
     for index in range(len(player.space)):
@@ -223,11 +240,13 @@ def _write_lesson(link, run, player, series_db, plan, sent, table, record):
     _find_true_chances(run, series_db, record.chances)
     news = table[0, sent] * bumps(table[1, sent])
     for rung in range(len(link.ladder)):
-        record.thresholds[rung] = (threshold_db(link, rung) - counsel.origin_db) / counsel.unit_db
+        record.thresholds_db[rung] = threshold_db(link, rung)
         record.chances[rung] = min(record.chances[rung] / table[0, rung], 1.0)
         if table[2, rung] > 0:
             news -= table[2, rung] * table[0, rung] * bumps(table[1, rung])
     lesson.news = news * (counsel.news_unit / player.usual_rate * (not run.overridden))
+    lesson.origins_db, lesson.unit_db = landmarks_db(link.own, counsel.origin_db), counsel.unit_db
+    lesson.stakes = min(1 + plan.price / player.usual_rate, _MOST_STAKES)
     lesson.rungs, lesson.floor = len(link.ladder), total(link.own.weight * link.own.floor)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from channels import Pool
 from critic import CRITIC
-from episodes import LADDERS, PRICES, TRAFFIC, tracker_of
+from episodes import LADDERS, TRAFFIC, tracker_of
 from gradients import find_gradients
 from models import Critic, Network
 from numpy.random import Generator
@@ -16,7 +16,13 @@ from rollouts import KEPT, LESSON, Herd
 from torch import nn
 
 from linkpilot.policies.tracker.layers import INPUT_STEP, packed
-from linkpilot.policies.tracker.network import FEATURES_AT, HIDDEN_AT, TRAITS_AT
+from linkpilot.policies.tracker.network import (
+    FEATURES_AT,
+    FEEDBACKS,
+    HIDDEN_AT,
+    TRAITS_AT,
+    packed_network,
+)
 
 # A round plays LINKS for TURNS. Many sets take turns, or the network would learn links by heart.
 LINKS, TURNS, SHIFTS = 256, 768, 48
@@ -29,14 +35,17 @@ RENEWED_SERIES = 3  # a round
 
 
 class Teacher:
-    def __init__(self, pool: Pool, rng: Generator) -> None:
-        self.network, self.critic, self._pool, self._rng = Network(), Critic(), pool, rng
-        kinds = list(product(LADDERS, PRICES, TRAFFIC))
-        odds = np.array([LADDERS[ladder] * TRAFFIC[way] / KEPT[way] for ladder, _, way in kinds])
+    """Of the network for one target and one kind of feedback."""
+
+    def __init__(self, max_outage: float, reported: bool, pool: Pool, rng: Generator, start=None):
+        self.network, self.critic = start or (Network(), Critic())
+        self._pool, self._rng = pool, rng
+        kinds = list(product(LADDERS, TRAFFIC))
+        odds = np.array([LADDERS[ladder] * TRAFFIC[way] / KEPT[way] for ladder, way in kinds])
         sizes = np.ceil(odds / odds.sum() * LINKS * SHIFTS).astype(int)
         self._herds = [
-            Herd(tracker_of(ladder, target), traffic, links, pool.snr_db, rng)
-            for (ladder, target, traffic), links in zip(kinds, sizes, strict=True)
+            Herd(tracker_of(ladder, max_outage), traffic, reported, links, pool.snr_db, rng)
+            for (ladder, traffic), links in zip(kinds, sizes, strict=True)
         ]
         self._lessons, self._added = np.empty((LESSONS_KEPT, LESSON.itemsize), np.uint8), 0
         layers, adam = self.network.forecasting.values(), {"betas": (0.9, 0.99), "fused": True}
@@ -72,9 +81,9 @@ class Teacher:
     def _play(self, number: int, whim: float, layers: dict, critic_layers: dict):
         self._pool.renew(RENEWED_SERIES, self._rng)
         critic = np.array([tuple(map(packed, critic_layers.values()))], CRITIC)
-        for name, layer in zip(layers, map(packed, layers.values()), strict=True):
-            for herd in self._herds:
-                herd.tracker.tuning[name] = layer
+        network = packed_network(layers)
+        for herd, feedback in product(self._herds, FEEDBACKS):
+            herd.tracker.tuning[f"network_for_{feedback}"] = network
         lessons, filled, reward = np.zeros(LINKS * TURNS // 2, LESSON), 0, 0.0
         for index, herd in enumerate(self._herds):
             slots = np.arange((number + index) % SHIFTS, herd.links, SHIFTS)
@@ -83,6 +92,7 @@ class Teacher:
         return lessons[:filled], reward
 
     def _keep(self, lessons: np.ndarray) -> None:
+        lessons = lessons[np.isfinite(lessons["advantage"] + lessons["news"].sum(axis=1))]
         if not self.network.offsets.any():
             means = torch.from_numpy(lessons["space"].mean(axis=0) * INPUT_STEP).bfloat16()
             for part in (slice(TRAITS_AT), slice(FEATURES_AT, HIDDEN_AT)):
@@ -112,7 +122,7 @@ class Teacher:
         figures = find_gradients(lessons, outputs.detach().float().numpy(), gradients.numpy())
         errors = values.detach().numpy() - lessons["value"] - lessons["advantage"]
         by_value = np.clip(errors * lessons["importance"], -30, 30)
-        by_value *= lessons["importance"] * lessons["weight"]
+        by_value *= lessons["importance"] * lessons["weight"] * lessons["answered"]
         torch.autograd.backward(
             [outputs, values], [(gradients / BATCH).bfloat16(), torch.from_numpy(by_value / BATCH)]
         )

@@ -9,8 +9,8 @@ the other arms keep their own estimates, and `plan` probes them in turn.
 import numpy as np
 
 from linkpilot.policies.always_on.memory import count, estimate, modest_estimate, upper_bound
-from linkpilot.policies.always_on.state import Barred, Record, is_barred
-from linkpilot.policies.interface import Floats, Ints, Problem, Records
+from linkpilot.policies.always_on.state import Record
+from linkpilot.policies.interface import Barred, Floats, Ints, Problem, Records, is_barred
 from linkpilot.policies.jit import borrowing, inlined
 from linkpilot.policies.mixtures import BLOCKED
 

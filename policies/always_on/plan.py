@@ -4,8 +4,8 @@ import numpy as np
 
 from linkpilot.policies.always_on.ladders import is_swamped
 from linkpilot.policies.always_on.memory import age, count, estimate, is_due_to_age
-from linkpilot.policies.always_on.state import Barred, Record, is_barred
-from linkpilot.policies.interface import Blocked, Floats, Records
+from linkpilot.policies.always_on.state import Record
+from linkpilot.policies.interface import Barred, Blocked, Floats, Records, is_barred
 from linkpilot.policies.jit import borrowing, inlined
 
 IN_FLIGHT_HALF_LIFE = 64  # decisions; feedback that takes much longer is presumed lost

@@ -1,7 +1,7 @@
 """The running estimate of a link's regret, from its totals since the last change of channel."""
 
-from linkpilot.policies.always_on.state import Barred, Record, is_barred
-from linkpilot.policies.interface import Floats, Records
+from linkpilot.policies.always_on.state import Record
+from linkpilot.policies.interface import Barred, Floats, Records, is_barred
 from linkpilot.policies.jit import borrowing, inlined
 from linkpilot.policies.mixtures import BLOCKED
 

@@ -3,16 +3,12 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from linkpilot.policies.interface import Records
-from linkpilot.policies.jit import inlined
 
 Record = Any
 """One element of a record array. Inside a kernel it is a reference, not a copy."""
 
-Barred = NDArray[np.uint64]
-"""One link's row of `Blocked`."""
 
 ARM = np.dtype(
     [
@@ -85,8 +81,3 @@ class State(NamedTuple):
     links: Records  # LINK[link]
     arms: Records  # ARM[link, arm]
     plans: Records  # PART[link, part]: the mixture being played
-
-
-@inlined
-def is_barred(barred: Barred, arm: int) -> bool:
-    return bool((barred[arm >> 6] >> np.uint64(arm & 63)) & np.uint64(1))

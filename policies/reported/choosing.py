@@ -6,9 +6,9 @@ import numpy as np
 
 from linkpilot.policies.always_on.ladders import optimism_at
 from linkpilot.policies.always_on.plan import IN_FLIGHT_HALF_LIFE, plan_key
-from linkpilot.policies.always_on.state import Barred, Record, is_barred
+from linkpilot.policies.always_on.state import Record
 from linkpilot.policies.bernoulli import anytime_radius
-from linkpilot.policies.interface import Blocked, Floats, Ints, Records
+from linkpilot.policies.interface import Barred, Blocked, Floats, Ints, Records, is_barred
 from linkpilot.policies.jit import borrowing, inlined, kernel
 from linkpilot.policies.klinf.bounds import (
     least,

@@ -9,8 +9,8 @@ import numpy as np
 
 from linkpilot.policies.always_on.memory import OLDEST_ROW, weighed
 from linkpilot.policies.always_on.regret import LARGEST_REVISION, REGRET_PERIOD, SETTLING_PERIODS
-from linkpilot.policies.always_on.state import Barred, Record, is_barred
-from linkpilot.policies.interface import Blocked, Records
+from linkpilot.policies.always_on.state import Record
+from linkpilot.policies.interface import Barred, Blocked, Records, is_barred
 from linkpilot.policies.jit import borrowing, inlined
 from linkpilot.policies.klinf.dual import Objective, penalised
 from linkpilot.policies.reported.sketch import add, fade, surprise

@@ -39,6 +39,7 @@ _MAX_JUMP_CHANCE = 0.5
 _LEAST_LIKELIHOOD = 1e-9  # evidence less likely than this moves nothing
 _FADE_RANGE = (-3.0, 1.5)  # of skew × dB, beyond which the warp is taken as straight
 _RUNAWAY = 1e5
+_SURE_BIAS_VARIANCE, _LOST_BIAS_DB = 4.0, 9.0
 _NEGLIGIBLE = 1e-8
 _FORGOTTEN_MEMORIES = 20.0
 
@@ -301,6 +302,19 @@ def reweigh(bank: Row, filters: Row, likelihood: Lanes, forgotten: float) -> Lan
     likelihood *= 1 / total(bank.weight * likelihood)
     bank.weight = bank.weight * likelihood * (1 - forgotten) + forgotten * filters.prior
     return likelihood
+
+
+@inlined
+def share_bias(bank: Row) -> None:
+    """Once the bank is sure that reports are far off, tell the filters that cannot follow so far.
+
+    Otherwise only the restless filter that found out would count, however still the channel.
+    """
+    apart_db = bank.bias - total(bank.weight * bank.bias)
+    if total(bank.weight * (apart_db * apart_db + bank.bb)) < _SURE_BIAS_VARIANCE:
+        lost = if_positive(abs(apart_db) - _LOST_BIAS_DB, 1, 0)
+        bank.level += lost * (mean_snr_db(bank) - bank.level - bank.fade)
+        bank.bias -= lost * apart_db
 
 
 @inlined

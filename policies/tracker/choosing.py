@@ -83,11 +83,7 @@ def advise(link: Link, choice: Row, arms: Ints, hold: int, now_s: float) -> None
     ahead_s = lead_s(link, held, now_s)
     choice.exploring = False
     is_stale, space = True, scratch(SPACE, np.int16)
-    price = outage_price(own, link.tuning, held)
-    if _is_blind(link):
-        # No debt can steer the price, so it is set where a typical link keeps its target.
-        blind_price = _BLIND_PRICE * link.ladder[own.steady_rung].rate / link.tuning.max_outage
-        price = max(price, blind_price)
+    price = current_price(link, held)
     for turn in range(len(arms)):
         if is_stale:
             plan = look_ahead(link, ahead_s, held, price, space)
@@ -105,7 +101,17 @@ def advise(link: Link, choice: Row, arms: Ints, hold: int, now_s: float) -> None
         choice.exploring |= not is_steady
         ahead_s += held * slot_s(own)
         is_stale = ahead_s > plan.ahead_s * _REFORECAST_GROWTH or own.since_probe < 2
-        is_stale |= turn % _LONGEST_PLAN == _LONGEST_PLAN - 1
+        is_stale |= turn % _LONGEST_PLAN == _LONGEST_PLAN - 1 and not link.tuning.contended
+
+
+@inlined
+def current_price(link: Link, held: float) -> float:
+    price = outage_price(link.own, link.tuning, held)
+    if not _is_blind(link):
+        return price
+    # No debt can steer the price, so it is set where a typical link keeps its target.
+    rate = link.ladder[link.own.steady_rung].rate
+    return max(price, float(_BLIND_PRICE * rate / link.tuning.max_outage))
 
 
 @inlined
@@ -152,20 +158,18 @@ def look_ahead(link: Link, ahead_s: float, held: float, price: float, space: Sho
 @inlined
 def _next_rung(link: Link, plan: Plan, held: float, unreachable: bool) -> int:
     """The steady rung, unless it is time to learn something."""
-    rung = dutiful_rung(link, held, unreachable)
+    rung = dutiful_rung(link, plan, held, unreachable)
     if rung != FREE:
         return rung
     if link.tuning.contended:
         return _regular_probe(link, plan, held)
-    if plan.chance < _TELLING_CHANCE * highest_chance(plan.outlook):
-        return int(link.own.steady_rung)
     rung = best_probe(link, plan.outlook, plan.nearby, plan.counsel, plan.price)
     link.own.since_probe *= rung == link.own.steady_rung
     return rung
 
 
 @inlined
-def dutiful_rung(link: Link, held: float, unreachable: bool) -> int:
+def dutiful_rung(link: Link, plan: Plan, held: float, unreachable: bool) -> int:
     """The rung that this decision must take whatever a probe may promise, or FREE."""
     own, tuning = link.own, link.tuning
     steady: int = own.steady_rung
@@ -176,7 +180,8 @@ def dutiful_rung(link: Link, held: float, unreachable: bool) -> int:
         return _next_slower_rung(link, steady) if tuning.contended else safest_rung(link)
     if is_scout_due(own, tuning, held, unreachable):
         return _scout(link, steady)
-    return FREE
+    is_telling = plan.chance < _TELLING_CHANCE * highest_chance(plan.outlook)
+    return steady if is_telling and not tuning.contended else FREE
 
 
 @inlined

@@ -14,6 +14,7 @@ from linkpilot.policies.tracker.bank import (
     has_diverged,
     margin,
     reweigh,
+    share_bias,
     start,
     update,
 )
@@ -23,6 +24,7 @@ from linkpilot.policies.tracker.clock import (
     time_of_report,
 )
 from linkpilot.policies.tracker.evidence import (
+    MOST_REPORTS,
     at_least_above,
     counted_outcomes,
     moved_since,
@@ -30,6 +32,11 @@ from linkpilot.policies.tracker.evidence import (
     report,
     single_outcome,
     trail_reports,
+)
+from linkpilot.policies.tracker.extremes import (
+    forget_extremes,
+    stretch_to_outcome,
+    stretch_to_report,
 )
 from linkpilot.policies.tracker.history import remember_outcome, remember_report, remember_snr
 from linkpilot.policies.tracker.ladder import health
@@ -92,6 +99,7 @@ def condition_on_outcome(link: Link, heard: Heard) -> Verdict:
     _keep_in_reach(own, tuning, heard.sent_s)
     own.since_nack_s *= heard.lost == 0
     remember_outcome(own, threshold_db(link, heard.rung), heard.lost)
+    stretch_to_outcome(own, threshold_db(link, heard.rung), heard.lost)
     remember_snr(own, elapsed_s, likelihood)
     return Verdict(clear, chance, total(own.weight * blamed), surprise)
 
@@ -136,12 +144,15 @@ def learn_report(own: Row, tuning: Row, measurement: Row, now_s: float) -> None:
         own, tuning, update(own, tuning, seen, evidence, False, 1.0, window_s)
     )
     likelihood = reweigh(own, tuning, likelihood, _forgotten(tuning, elapsed_s))
+    share_bias(own)
     gap_s = max(taken_s - own.report_at_s, 0.0)
     trail_reports(own, gap_s)
-    remember_report(own, total(evidence.anchor_db) / LANES, gap_s)
+    reported_db = total(evidence.anchor_db) / LANES
+    remember_report(own, reported_db, gap_s)
+    stretch_to_report(own, reported_db)
     remember_snr(own, elapsed_s, likelihood)
     own.report_at_s = max(own.report_at_s, taken_s)
-    own.reports = min(own.reports + 1, 1e6)
+    own.reports = min(own.reports + 1, MOST_REPORTS)
     gain = tuning.report_gain + tuning.early_report_gain / (own.reports + _FIRST_NOISE_WORTH)
     own.report_noise = refitted(own.report_noise, surprise, gain)
 
@@ -150,6 +161,7 @@ def learn_report(own: Row, tuning: Row, measurement: Row, now_s: float) -> None:
 def start_bank(own: Row, tuning: Row) -> None:
     middle_db = (tuning.lowest_db + tuning.highest_db) / 2
     start(own, tuning, middle_db, tuning.first_deviation_db, tuning.bias_db)
+    forget_extremes(own, middle_db)
 
 
 @inlined

@@ -6,19 +6,21 @@ import numpy as np
 
 from linkpilot.policies.jit import inlined
 from linkpilot.policies.tracker.bank import Evidence, Surprise
+from linkpilot.policies.tracker.history import DB_STEP
 from linkpilot.policies.tracker.lanes import Lanes, Row, if_positive, least, most, total
 from linkpilot.policies.tracker.normal import exp, log, rough_quantile
+from linkpilot.policies.tracker.packing import in_steps
 
 REPORT_FIELDS = [
     ("report_at_s", np.float64),
-    ("report_db", np.float32),
     ("trailing_db", np.float32),  # about the reported level when the latest outcome was sent
     ("outcome_lag_s", np.float32),  # how far outcomes are behind reports
     ("report_step_db", np.float32),  # the least change seen: reports are rounded to this
     ("report_noise", np.float32),  # dB²
-    ("reports", np.float32),
+    ("reports", np.uint16),  # stops at MOST_REPORTS
 ]
 
+MOST_REPORTS = 60_000
 VERY_LATE_S = 0.03
 _RAREST = 1e-4
 _COARSEST_STEP_DB = 2.0
@@ -69,10 +71,9 @@ def at_least_above(evidence: Evidence, likelihood: Lanes) -> Evidence:
 def report(link: Row, filters: Row, low_db: float, high_db: float) -> Evidence:
     """A CQI's interval as it is, or the interval that an SNR was rounded from."""
     if low_db == high_db:
-        change_db = abs(np.float32(low_db) - link.report_db)
-        if link.reports > 0 and change_db > 0:
+        change_db = abs(in_steps(low_db / DB_STEP) - link.last_report) * DB_STEP
+        if link.reports > 0 and change_db > 1.5 * DB_STEP:
             link.report_step_db = max(min(link.report_step_db, change_db), _FINEST_STEP_DB)
-        link.report_db = low_db
         low_db, high_db = low_db - link.report_step_db / 2, high_db + link.report_step_db / 2
     zero = 0 * filters.prior
     below, above = 1.0 * (low_db == -np.inf), 1.0 * (high_db == np.inf)

@@ -4,6 +4,7 @@ import numpy as np
 
 from linkpilot.policies.interface import Blocked, Explanation, Floats, Records
 from linkpilot.policies.jit import kernel
+from linkpilot.policies.tracker.choosing import current_price
 from linkpilot.policies.tracker.clock import uses_per_advice
 from linkpilot.policies.tracker.floor import likely_floor
 from linkpilot.policies.tracker.ladder import health
@@ -11,7 +12,6 @@ from linkpilot.policies.tracker.lanes import total
 from linkpilot.policies.tracker.learnt import consult
 from linkpilot.policies.tracker.network import SPACE
 from linkpilot.policies.tracker.outlook import chance_of, outlook
-from linkpilot.policies.tracker.price import outage_price
 from linkpilot.policies.tracker.state import TrackerState, link_at, threshold_db
 
 _BOUND_DEVIATIONS = 2.0
@@ -62,7 +62,7 @@ def _describe(
     link = link_at(links, rungs, groups, tuning, ladder, blocked, 0)
     own = link.own
     ahead_s = max(now_s + own.skew_s - own.bank_s, 0.0)
-    price = outage_price(own, link.tuning, uses_per_advice(own))
+    price = current_price(link, uses_per_advice(own))
     space = np.empty(SPACE, np.int16)
     for column, optimism in enumerate((0.0, -_BOUND_DEVIATIONS, _BOUND_DEVIATIONS)):
         view = outlook(link, ahead_s, 1.0, optimism, 0.0)

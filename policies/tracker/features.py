@@ -11,6 +11,7 @@ import numpy as np
 from linkpilot.policies.jit import inlined
 from linkpilot.policies.tracker.bank import Forecast, snr_and_variance
 from linkpilot.policies.tracker.clock import slot_s
+from linkpilot.policies.tracker.extremes import landmarks_db
 from linkpilot.policies.tracker.history import (
     DB_STEP,
     FIT_STEP,
@@ -29,6 +30,7 @@ from linkpilot.policies.tracker.state import Link
 
 _LEAST_UNIT_DB = 0.5
 _LADDER_UNIT_DB = 8.0
+_IS_EXTREME = np.array([0] * 10 + [1] * 6, np.float32)  # the lanes that `_shares` leaves free
 _RECORDS, _RECORDS_BELOW = LANES // 2, 4  # rungs around the steady one
 
 
@@ -36,12 +38,13 @@ _RECORDS, _RECORDS_BELOW = LANES // 2, 4  # rungs around the steady one
 def describe_statistics(link: Link, held: float, space: Shorts) -> None:
     """What changes slowly: how the channel moves, and how the caller calls."""
     own = link.own
-    fit = load(own.fit, 0) * (FIT_STEP * 60)
+    fit, usual_db = load(own.fit, 0) * (FIT_STEP * 60), own.trend[SECONDS] * DB_STEP
     blocks = (
         0.7 * fit / sqrt(abs(fit) + 0.1),
         0.8 * log(load(own.loudness, 0) * LOUDNESS_STEP_DB + 0.05),
         _squashed((load(own.trend, 0) - own.trend[SECONDS]) * (DB_STEP / 3)),
         0.5 * log(_habits(link, held)),
+        _squashed((landmarks_db(own, usual_db) - usual_db) * (1 / 3)),
     )
     _feed_all(space, STATISTICS_AT, blocks)
 
@@ -70,7 +73,8 @@ def describe_moment(
         0.5 * log(_records(link)),
         0.5 * log(_magnitudes(link, spread, ahead_s, held, price)),
         _squashed(_distances(link, mean_db, scale)),
-        3 * sqrt(_shares(link)),
+        3 * sqrt(_shares(link))
+        + _squashed((landmarks_db(own, mean_db) - mean_db) * load(_IS_EXTREME, 0) * (0.5 * scale)),
     )
     _feed_all(space, FEATURES_AT, blocks)
     return mean_db, unit_db

@@ -57,21 +57,20 @@ def likely_floor(link: Row, tuning: Row) -> float:
 
 
 @inlined
-def newly_found_floor(link: Row, tuning: Row, count: float) -> float:
+def newly_found_floor(link: Row, tuning: Row, floor: float, count: float) -> float:
     """How far the floor is above what it has lately been. 0 until an audit has seen some of it."""
     confirmed = tuning.contended or link.audit_losses >= _CONFIRMED
-    floor = max(likely_floor(link, tuning) if confirmed else 0.0, 1e-9)
+    floor = max(floor if confirmed else 0.0, 1e-9)
     link.usual_floor += (floor - link.usual_floor) * count / (count + _NEW_FOR)
     return float(floor - link.usual_floor)
 
 
 @inlined
-def excused_loss(link: Row, tuning: Row, counts: Row, blamed: float) -> float:
+def excused_loss(link: Row, tuning: Row, floor: float, counts: Row, blamed: float) -> float:
     """The part of an outcome's share lost that does not count, if the bank `blamed` so much.
 
     `counts` is the record of the outcome's rung.
     """
-    floor = likely_floor(link, tuning)
     excused = _excused_share(tuning, floor)
     if excused == 0:
         return 0.0
@@ -101,13 +100,12 @@ def count_dips(link: Row, tuning: Row, count: float, lost_on_safest: float) -> N
 
 
 @inlined
-def excused_dips(link: Row, tuning: Row) -> float:
+def excused_dips(link: Row, tuning: Row, floor: float) -> float:
     """The share of transmissions on a faster arm that is taken to have been lost anyway."""
     dips = _DIPS_PER_SEEN * link.seen_dips
     shown = _excused_share(tuning, dips) * min(link.seen_dips, _MOST_EXCUSED * tuning.max_outage)
     most = _ALWAYS_EXCUSED * tuning.max_outage + shown
     # Dips that were too quick to tell from a floor have been excused as one.
-    floor = likely_floor(link, tuning)
     foreseen = min(_DIPS_BELIEVED * link.foreseen_dips * SHARE_STEP, most)
     return float(max(foreseen - _excused_share(tuning, floor) * floor, 0.0))
 

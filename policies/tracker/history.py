@@ -16,6 +16,7 @@ from linkpilot.policies.tracker.lanes import (
     most,
     rounded,
     sqrt,
+    within,
 )
 from linkpilot.policies.tracker.normal import exp, log, sine_and_cosine
 from linkpilot.policies.tracker.packing import MOST_SHORT, SHORT_LANES_FIELD, in_steps, load, store
@@ -66,7 +67,7 @@ _MOVING_DB = 0.9
 _SWING_SLOWNESS = 0.1
 _LEAST_GAIN = 0.0005  # of the long-run statistics
 _MOST_SURPRISE = 4.0
-_USUAL_GAIN = 0.01
+_USUAL_GAIN, _GAP_GAIN = 0.01, 0.3
 _MOST_MOMENTS = 30_000
 _PHASES, _GOLDEN_TURN = 65_536, 40_503
 
@@ -89,7 +90,7 @@ def remember_snr(own: Row, elapsed_s: float, likelihood: Lanes) -> None:
     loudness += gain * (
         sqrt(echo * echo + turned * turned) * (DB_STEP / LOUDNESS_STEP_DB) - loudness
     )
-    surprise = least(most(log(likelihood), -_MOST_SURPRISE), _MOST_SURPRISE)
+    surprise = within(log(likelihood), _MOST_SURPRISE)
     fit += gain * (surprise * (1 / FIT_STEP) - fit)
     store(own.echo, 0, _short(echo + dither))
     store(own.echo_turned, 0, _short(turned + dither))
@@ -148,7 +149,7 @@ def remember_outcome(own: Row, threshold_db: float, lost: float) -> None:
 @inlined
 def remember_report(own: Row, snr_db: float, gap_s: float) -> None:
     own.report_before, own.last_report = own.last_report, in_steps(snr_db / DB_STEP)
-    own.report_gap = in_steps(gap_s / GAP_STEP_S)
+    own.report_gap = moved(own.report_gap, gap_s / GAP_STEP_S, _GAP_GAIN if own.reports > 1 else 1)
 
 
 @inlined
@@ -173,4 +174,4 @@ def moved(steps: int, goal: float, gain: float) -> int:
 
 @inlined
 def _short(steps: Lanes) -> Lanes:
-    return rounded(least(most(steps, -MOST_SHORT), MOST_SHORT))
+    return rounded(within(steps, MOST_SHORT))

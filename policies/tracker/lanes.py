@@ -17,7 +17,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global, signatur
 from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
-from linkpilot.policies.jit import Function
+from linkpilot.policies.jit import Function, inlined
 
 LANES = 16
 LANES_FIELD = np.dtype((np.float32, (LANES,)))
@@ -123,6 +123,11 @@ def most(a: Lanes, b: Lanes) -> Lanes:
     return np.maximum(a, b)
 
 
+@inlined
+def within(x: Lanes, bound: float) -> Lanes:
+    return least(most(x, -bound), bound)
+
+
 def _emit_select(builder: Any, test: Any, then: Any, otherwise: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", test, FLOATS(None)), then, otherwise)
 
@@ -154,18 +159,10 @@ def exponent(x: Lanes) -> Lanes:
     return np.floor(np.log2(x))
 
 
-def _emit_swap(builder: Any, vector: Any, apart: int = LANES // 2) -> Any:
-    return builder.shuffle_vector(vector, vector, INTS([lane ^ apart for lane in range(LANES)]))
-
-
-@compiles_to(_emit_swap)
-def halves_swapped(x: Lanes) -> Lanes:
-    return np.roll(x, LANES // 2)
-
-
 def _emit_total(builder: Any, vector: Any) -> Any:
     for apart in (8, 4, 2, 1):
-        vector = builder.fadd(vector, _emit_swap(builder, vector, apart))
+        partners = INTS([lane ^ apart for lane in range(LANES)])
+        vector = builder.fadd(vector, builder.shuffle_vector(vector, vector, partners))
     return builder.fpext(builder.extract_element(vector, ir.IntType(32)(0)), ir.DoubleType())
 
 

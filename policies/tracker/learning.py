@@ -18,6 +18,7 @@ from linkpilot.policies.tracker.floor import (
     count_dips,
     excused_dips,
     excused_loss,
+    likely_floor,
     newly_found_floor,
     record_audit,
 )
@@ -117,13 +118,10 @@ def _sweep(link: Link) -> float:
 def _settle(link: Link, heard: Heard, verdict: Verdict) -> None:
     """Charge the losses that a safer arm could have avoided, if the arm was the one advised."""
     own, tuning = link.own, link.tuning
-    excused = excused_loss(own, tuning, link.rungs[heard.rung], verdict.blamed)
-    forgive(
-        own,
-        tuning,
-        heard.sent,
-        1.0 if is_shadowing(own) else newly_found_floor(own, tuning, heard.sent),
-    )
+    floor = likely_floor(own, tuning)
+    excused = excused_loss(own, tuning, floor, link.rungs[heard.rung], verdict.blamed)
+    unearned = 1.0 if is_shadowing(own) else newly_found_floor(own, tuning, floor, heard.sent)
+    forgive(own, tuning, heard.sent, unearned)
     is_safest = heard.rung == safest_rung(link)
     count_dips(own, tuning, heard.sent, heard.lost * is_safest)
     if is_safest:
@@ -132,7 +130,7 @@ def _settle(link: Link, heard: Heard, verdict: Verdict) -> None:
             has_retreated = own.steady_rung == heard.rung
             record_audit(own, tuning, heard.sent, heard.sent * heard.lost, has_retreated)
     if is_heeded(own, link.ladder[heard.rung].arm):
-        dips = 0.0 if is_safest else excused_dips(own, tuning)
+        dips = 0.0 if is_safest else excused_dips(own, tuning, floor)
         charged = heard.sent * (heard.lost - excused - dips)
         risk = 0.0 if is_safest else own.recent_risk * SHARE_STEP - dips
         foresee(own, tuning, heard.sent, heard.sent * risk)

@@ -34,6 +34,14 @@ class Outlook(NamedTuple):
     tally_optimism: float
 
 
+class Curves(NamedTuple):
+    """A mixture of logistic curves, for the chance that the SNR is over a threshold."""
+
+    share: Lanes
+    centre_db: Lanes
+    slope: Lanes  # logits per dB
+
+
 class Nearby(NamedTuple):
     """The `success` of a few rungs around the steady one."""
 
@@ -75,18 +83,16 @@ def outlook(link: Link, ahead_s: float, held: float, optimism: float, tilt: floa
 
 
 @inlined
-def with_curves(
-    view: Outlook, weight: Lanes, ceiling: float, centre_db: Lanes, slope: Lanes
-) -> Outlook:
+def with_curves(view: Outlook, curves: Curves, ceiling: float) -> Outlook:
     return Outlook(
         view.seen,
         view.raised_db,
         view.extra_variance,
-        weight,
-        0 * weight + ceiling,
+        curves.share,
+        0 * curves.share + ceiling,
         True,
-        centre_db,
-        slope,
+        curves.centre_db,
+        curves.slope,
         view.group_optimism,
         view.tally_trust,
         view.tally_optimism,

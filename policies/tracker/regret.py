@@ -22,6 +22,7 @@ _STILL_GAIN = 0.1
 _FORGOTTEN = 1e-3
 _MODEL_WORTH = 3.0  # transmissions: what stands in for counts on arms that were hardly tried
 _MODEL_SCALE_DB = 0.3
+_LOOSE_TARGET = 0.1
 
 
 @vector_kernel
@@ -31,10 +32,12 @@ def book_regret(link: Link, kept: float) -> float:
     snr_db, doubt_db = mean_snr_db(own), total(own.weight * sqrt(own.ll))
     rates, success, order = np.empty(arms), np.empty(arms), np.empty(arms, np.int64)
     sent = delivered = 0.0
-    own.tally_floor = 1
+    own.tally_floor, usual = 1, 0
+    for rung, counts in enumerate(link.rungs):
+        usual = rung if counts.tried > link.rungs[usual].tried else usual
     for rung, counts in enumerate(link.rungs):
         rates[rung], order[rung] = link.ladder[rung].rate, link.ladder[rung].by_rate
-        chance = _success(link, rung, snr_db - doubt_db)
+        chance = _success(link, rung, snr_db - doubt_db, link.ladder[usual].rate)
         # The solver indexes by these, so a NaN from damaged state must not reach it.
         success[rung] = (chance if chance > 0 else 0.0) if allows(link, rung) else BLOCKED
         own.tally_floor = min(own.tally_floor, proven_loss(counts, link.tuning))
@@ -52,15 +55,17 @@ def book_regret(link: Link, kept: float) -> float:
 
 
 @inlined
-def _success(link: Link, rung: int, snr_db: float) -> float:
+def _success(link: Link, rung: int, snr_db: float, usual_rate: float) -> float:
     counts = link.rungs[rung]
     modelled = health(counts, link.tuning) * (1 - total(link.own.weight * link.own.floor))
     modelled /= 1 + math.exp(min((threshold_db(link, rung) - snr_db) / _MODEL_SCALE_DB, 50.0))
-    # A few lucky ACKs on a far faster rung must not pass for a goodput that was there to be had.
-    steady = link.own.steady_rung
-    doubted = rung != steady + 1 and link.ladder[rung].rate > link.ladder[steady].rate
-    trusted = max(_MODEL_WORTH * modelled - doubted, 0.0)
-    return float((counts.acked + trusted) / (counts.tried + _MODEL_WORTH))
+    acked = counts.acked + _MODEL_WORTH * modelled
+    if link.ladder[rung].rate > usual_rate:
+        # A few lucky ACKs on a faster rung must not pass for a goodput that was there to be had.
+        # A strict target leaves luck less to gain, and one more loss would rule the rung out.
+        deviations = min(link.tuning.max_outage / _LOOSE_TARGET, 1.0)
+        acked -= deviations * math.sqrt(max(counts.tried - counts.acked, 0.0) + 1)
+    return float(acked / (counts.tried + _MODEL_WORTH))
 
 
 @inlined

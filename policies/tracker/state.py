@@ -1,14 +1,15 @@
 """What the tracker remembers of each link, and one link's view of it for kernels."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from linkpilot.policies.interface import Blocked, Records, is_allowed
+from linkpilot.policies.interface import Blocked, Records, is_barred
 from linkpilot.policies.jit import inlined, viewing
 from linkpilot.policies.tracker.bank import BANK_FIELDS
 from linkpilot.policies.tracker.clock import CLOCK_FIELDS
 from linkpilot.policies.tracker.evidence import REPORT_FIELDS
+from linkpilot.policies.tracker.extremes import EXTREME_FIELDS
 from linkpilot.policies.tracker.floor import FLOOR_FIELDS
 from linkpilot.policies.tracker.history import HISTORY_FIELDS
 from linkpilot.policies.tracker.ladder import OFFSET_STEP_DB
@@ -18,27 +19,28 @@ from linkpilot.policies.tracker.price import PRICE_FIELDS
 from linkpilot.policies.tracker.scouting import SCOUT_FIELDS
 from linkpilot.policies.tracker.tally import TALLY_FIELDS
 
-LINK = np.dtype(
-    [
-        *BANK_FIELDS,
-        *CLOCK_FIELDS,
-        *REPORT_FIELDS,
-        *PRICE_FIELDS,
-        *FLOOR_FIELDS,
-        *SCOUT_FIELDS,
-        *TALLY_FIELDS,
-        ("curve_variance", np.float32),  # dB²: how shallow this link's error curves are
-        ("still_db", np.float32),  # where the channel has been since it last moved
-        ("booked_regret", np.float32),  # of the transmissions in the rungs' counts
-        ("since_probe", np.float32),  # decisions
-        ("since_nack_s", np.float32),
-        ("wear", np.float32),  # ageing that the rungs and groups have yet to get
-        ("steady_rung", np.int16),
-        *HISTORY_FIELDS,
-        ("character", CHARACTER_FIELD),
-    ],
-    align=True,
-)
+_FIELDS: list[Any] = [
+    *BANK_FIELDS,
+    *CLOCK_FIELDS,
+    *REPORT_FIELDS,
+    *PRICE_FIELDS,
+    *FLOOR_FIELDS,
+    *SCOUT_FIELDS,
+    *TALLY_FIELDS,
+    ("curve_variance", np.float32),  # dB²: how shallow this link's error curves are
+    ("still_db", np.float32),  # where the channel has been since it last moved
+    ("booked_regret", np.float32),  # of the transmissions in the rungs' counts
+    ("since_probe", np.float32),  # decisions
+    ("since_nack_s", np.float32),
+    ("wear", np.float32),  # ageing that the rungs and groups have yet to get
+    ("steady_rung", np.int16),
+    *HISTORY_FIELDS,
+    *EXTREME_FIELDS,
+    ("character", CHARACTER_FIELD),
+    ("characterised_by", np.uint8),  # which of the networks
+]
+# The widest first, so that no byte goes to padding.
+LINK = np.dtype(sorted(_FIELDS, key=lambda field: -np.dtype(field[1]).alignment), align=True)
 
 
 class TrackerState(NamedTuple):
@@ -82,7 +84,7 @@ def link_at(
 
 @inlined
 def allows(link: Link, rung: int) -> bool:
-    return is_allowed(link.blocked, link.slot, link.ladder[rung].arm)
+    return not is_barred(link.blocked[link.slot], link.ladder[rung].arm)
 
 
 @inlined

@@ -17,7 +17,7 @@ import numpy as np
 
 from linkpilot.policies.interface import Floats, Problem, Records
 from linkpilot.policies.tracker.lanes import LANES_FIELD
-from linkpilot.policies.tracker.network import NETWORK_FIELDS, fitted_layers
+from linkpilot.policies.tracker.network import FEEDBACKS, NETWORK, TARGETS, fitted_network
 from linkpilot.policies.tracker.packing import CACHE_LINE
 
 Constants = Mapping[str, Floats]
@@ -149,13 +149,14 @@ STEERING = {
 _FROM_PROBLEM = ("max_outage", "lowest_db", "highest_db", "top_rate")
 TUNING = np.dtype(
     [
-        *NETWORK_FIELDS,
+        *((f"network_for_{feedback}", NETWORK) for feedback in FEEDBACKS),
         *(
             (name, LANES_FIELD)
             for name in (*PER_FILTER, "inverse_skew", "coupling", "averaging_hz")
         ),
         *((name, np.float64) for name in (*LEARNING, *STEERING, *_FROM_PROBLEM)),
         ("contended", np.bool_),
+        ("strict", np.bool_),  # which networks those are
     ],
     align=True,
 )
@@ -176,8 +177,6 @@ def build_tuning(problem: Problem, ladder: Records, constants: Constants) -> Rec
     # Weights that straddle two cache lines load at half the speed.
     space = np.zeros(TUNING.itemsize + CACHE_LINE, np.uint8)
     tuning = space[-space.ctypes.data % CACHE_LINE :][: TUNING.itemsize].view(TUNING)
-    for name, layer in fitted_layers().items():
-        tuning[name] = layer
     for name in (*PER_FILTER, *LEARNING):
         tuning[name] = constants[name]
     tuning["prior"] /= tuning["prior"].sum()
@@ -189,6 +188,9 @@ def build_tuning(problem: Problem, ladder: Records, constants: Constants) -> Rec
     loose, strict = FITTED_TARGETS
     strictness = math.log(problem.max_outage / loose) / math.log(strict / loose)
     bounded = min(max(strictness, 0), 1)
+    tuning["strict"] = is_strict = strictness > 0.5
+    for feedback in FEEDBACKS:
+        tuning[f"network_for_{feedback}"] = fitted_network(TARGETS[is_strict], feedback)
     for name in STEERING:
         at_loose, at_strict = constants[name]
         tuning[name] = at_loose * (at_strict / at_loose) ** bounded

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from linkpilot.policies.interface import Blocked, is_allowed
+from linkpilot.policies.interface import Blocked, is_barred
 from linkpilot.policies.jit import inlined, vector_helper
 from linkpilot.policies.tracker.bank import mean_snr_db
 from linkpilot.policies.tracker.beams.belief import mean_and_variance
 from linkpilot.policies.tracker.beams.state import BeamLink, allows_on, beam_at, neighbours_of
+from linkpilot.policies.tracker.extremes import forget_extremes
 from linkpilot.policies.tracker.history import forget_levels
 
 _AGREEMENT = 9.0  # variances: a report further from the belief has been overtaken
@@ -66,7 +67,7 @@ def _copy_blocked_rates(link: BeamLink, blocked: Blocked, beam: int) -> None:
     for word in range(len(mask)):
         mask[word] = 0
     for rate in range(rates):
-        if not is_allowed(blocked, slot, beam * rates + rate):
+        if is_barred(blocked[slot], beam * rates + rate):
             mask[rate >> 6] |= np.uint64(1) << np.uint64(rate & 63)
 
 
@@ -114,3 +115,4 @@ def seat_bank(link: BeamLink) -> None:
     own.fade = own.slope = own.ls = own.lb = own.fs = own.fb = own.sb = zero
     own.bias, own.weight = zero + search.bias_db, search.usual_weight
     forget_levels(own)
+    forget_extremes(own, mean_db)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linkpilot.policies.interface import Blocked, Ints, Records, is_allowed
+from linkpilot.policies.interface import Blocked, Ints, Records, is_barred
 from linkpilot.policies.jit import inlined, viewing
 from linkpilot.policies.tracker.lanes import LANES_FIELD, Row, borrowed, with_lanes
 from linkpilot.policies.tracker.state import Link, link_at
@@ -120,4 +120,4 @@ def arm_of(link: BeamLink, beam: int, rung: int) -> int:
 
 @inlined
 def allows_on(link: BeamLink, blocked: Blocked, beam: int, rung: int) -> bool:
-    return is_allowed(blocked, link.serving.slot, arm_of(link, beam, rung))
+    return not is_barred(blocked[link.serving.slot], arm_of(link, beam, rung))

@@ -158,10 +158,7 @@ def test_leaves_a_width_that_fails_and_returns_when_it_heals(engine):
     scenario = Scenario(engine, LINKS, preset=WIDE, delay=1)
     assert scenario.play(healthy, 2000).share(1000).min() >= GOOD
     assert_good(scenario.play(healthy * ~wide, 3000), within=500, length=2500)
-    # About one link in fifty goes on doubting the width for some thousands of packets more.
-    slowest, *others = np.sort(scenario.play(healthy, 6000).share(4000))
-    assert slowest >= 0.8
-    assert min(others) >= GOOD
+    assert scenario.play(healthy, 6000).share(4000).min() >= GOOD
 
 
 @pytest.mark.parametrize("frames", [16, 64, 256])

@@ -4,21 +4,27 @@ import numpy as np
 import pytest
 
 from linkpilot.policies.jit import kernel
+from linkpilot.policies.tracker.extremes import (
+    forget_extremes,
+    landmarks_db,
+    stretch_to_outcome,
+    stretch_to_report,
+)
 from linkpilot.policies.tracker.history import DB_STEP, FALL_S, PITCH_HZ, RISE_S, remember_snr
 from linkpilot.policies.tracker.lanes import LANES, with_lanes
-from linkpilot.policies.tracker.layers import INPUT_STEP, packed
+from linkpilot.policies.tracker.layers import INPUT_STEP
 from linkpilot.policies.tracker.network import (
     CHARACTER_FIELD,
     FEATURES_AT,
     HIDDEN_AT,
     LAYERS,
     MOST_INPUT,
-    NETWORK_FIELDS,
     OUTPUTS,
     SPACE,
     TRAITS_AT,
     characterise,
     evaluate,
+    packed_network,
 )
 from linkpilot.policies.tracker.packing import store
 from linkpilot.policies.tracker.state import LINK
@@ -50,7 +56,7 @@ def new_link():
 def test_the_layers_in_whole_numbers_agree_with_floats():
     rng = np.random.default_rng(0)
     matrices = {name: rng.normal(0, n**-0.5, (n + 1, units)) for name, (n, units) in LAYERS.items()}
-    networks = np.array([tuple(map(packed, matrices.values()))], NETWORK_FIELDS)
+    networks = packed_network(matrices).reshape(1)
 
     def layer(name, inputs):
         return np.append(inputs, 1) @ matrices[name]
@@ -87,3 +93,26 @@ def test_the_loudest_resonator_is_the_one_at_the_channels_pitch(pitch, step_s):
     links, time_s = new_link(), np.arange(20_000) * step_s
     live_through(links, 10 + 3 * np.sin(2 * np.pi * PITCH_HZ[pitch] * time_s), step_s)
     assert links["loudness"][0].argmax() == pitch
+
+
+@kernel
+def landmarks_after(links, thresholds_db, lost, reports_db):
+    own, levels_db = with_lanes(links[0]), np.empty(LANES, np.float32)
+    forget_extremes(own, 10.0)
+    for report_db in reports_db:
+        stretch_to_report(own, report_db)
+        own.reports += 1
+    for index, threshold_db in enumerate(thresholds_db):
+        stretch_to_outcome(own, threshold_db, lost[index])
+    store(levels_db, 0, landmarks_db(own, 0.0))
+    return levels_db[-6:]
+
+
+def test_the_extremes_find_both_levels_of_a_channel_that_switches():
+    rng, links = np.random.default_rng(0), new_link()
+    links["bias"], snr_db = 2, np.where(rng.random(3000) < 0.2, 7.0, 18.0)
+    tried_db = rng.uniform(0, 25, len(snr_db))
+    levels_db = landmarks_after(links, tried_db, 1.0 * (tried_db > snr_db), snr_db + 2)
+    _, lowest_loss, highest_ack, _, lowest_report, highest_report = levels_db
+    assert [lowest_loss, lowest_report] == pytest.approx([7, 7], abs=1.5)
+    assert [highest_ack, highest_report] == pytest.approx([18, 18], abs=1.5)

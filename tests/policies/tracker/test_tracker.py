@@ -61,9 +61,10 @@ def test_the_network_improves_on_the_bank_in_fading(engine, monkeypatch):
     engine.delete_profile("test")
     # One curve at the bank's forecast and about as wide, and a fixed, moderate worth of news.
     last = np.zeros(np.add(LAYERS["last"], (1, 0)))
-    last[-1, LANES:] = [0.9] * 8 + [0.5] * 6 + [0, 0]
-    layers = tuning.fitted_layers() | {"last": packed(last)}
-    monkeypatch.setattr(tuning, "fitted_layers", lambda: layers)
+    last[-1, 1:LANES], last[-1, 2 * LANES :] = -10, [0.9] * LANES + [0.5] * 6 + [0] * 10
+    network = tuning.fitted_network("loose", "acks").copy()
+    network["last"] = packed(last)
+    monkeypatch.setattr(tuning, "fitted_network", lambda *_: network)
     assert with_network > 1.03 * play_channel(Scenario(engine, 24), "rayleigh", 3000)[0].mean()
 
 
@@ -242,3 +243,12 @@ def test_on_wifi_a_slower_rate_that_escapes_the_loss_is_found(engine):
     played = Scenario(engine, 12, preset="802.11g", delay=1, slot_s=0.001).play(success, 6000)
     assert played.outage(2000).mean() - (1 - success.max()) <= 0.11
     assert played.share(2000).mean() >= 0.9
+
+
+def test_at_a_strict_target_bursts_of_one_depth_are_not_feared_to_be_deeper(engine):
+    scenario, rng = Scenario(engine, 16, max_outage=0.01), np.random.default_rng(0)
+    high_db = np.linspace(14, 22, 16)
+    for _ in range(40):
+        scenario.play(curves(high_db), 20 * rng.integers(1, 20), high_db)
+        burst = scenario.play(curves(high_db - 8), 20 * rng.integers(3, 6), high_db - 8)
+    assert burst.share(20).mean() > 0.7
