@@ -38,6 +38,7 @@ _PRESETS = {
 }
 _HOPELESS = 1.6  # times the target: a few links that nothing could save must not steer the fit
 _LEGACY_TICKS, _AGGREGATED_TICKS, _LOGGED_TICKS = 5_000, 10_000, 12_000
+_LENIENT_TARGETS = {0.1: 6, 0.5: 3}
 FITTED_LOG = "wifiack_ath9k_corner.csv"
 
 
@@ -112,18 +113,18 @@ def wifi_trial(rng: Generator, log: LoggedWifi) -> WifiTrial:
 
 
 def _logged_trial(rng: Generator, log: LoggedWifi) -> WifiTrial:
-    """A stretch of the log, either way in time, and often lossier for every rate at once."""
+    """A stretch of the log, either way in time, and often lossier or with wider swings."""
     medium = log.draw(rng)
     success = medium.success[:: rng.choice([-1, 1])][:_LOGGED_TICKS]
     shared = sample(Shadowing(rng.uniform(0, 1.2), 3.0), len(success), 1, rng, TICK_S)
-    success = success * expit(rng.uniform(-1, 4) + shared)
+    success = success ** pick(rng, {1: 3, 2: 1, 4: 1.5}) * expit(rng.uniform(-1, 4) + shared)
     medium = medium._replace(
         success=success.astype(np.float32),
         collision_chance=np.zeros(len(success)),
         luck=_LUCKS[0],
     )
     best = medium.success.max(axis=1), (success * lossless_mbps(medium)).max(axis=1).mean()
-    return WifiTrial("logged", log.preset, 0.1, medium, *best, 0.0, 0.0)
+    return WifiTrial("logged", log.preset, pick(rng, _LENIENT_TARGETS), medium, *best, 0.0, 0.0)
 
 
 def _synthetic_trial(rng: Generator) -> WifiTrial:
@@ -161,7 +162,7 @@ def _synthetic_trial(rng: Generator) -> WifiTrial:
     )
     oracle = (medium.success * lossless_mbps(medium)).max(axis=1) * (1 - medium.collision_chance)
     # Ceilings that wander apart leave over 1% of excess outage to anything but the oracle.
-    max_outage = 0.1 if trouble == "ragged" else pick(rng, {0.1: 8, 0.01: 2})
+    max_outage = pick(rng, _LENIENT_TARGETS | {0.01: 2 * (trouble != "ragged")})
     kind = f"{trouble} {motion}"
     wait_s = between(rng, 0.004, 0.04) if rng.random() < (0.6 if collisions > 0.1 else 0.1) else 0.0
     clip_chance = rng.uniform(0.1, 0.4) if collisions and rng.random() < 0.25 else 0.0

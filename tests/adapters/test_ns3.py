@@ -41,7 +41,7 @@ def goodput(command):
 
 @pytest.mark.parametrize("ours", ["ACKs alone", "With SNR"])
 @pytest.mark.parametrize(
-    ("scenario", "least_ratio"), [("still 45 m", 0.98), ("fading 3 Hz", 1.1), ("10 stations", 0.85)]
+    ("scenario", "least_ratio"), [("still 45 m", 0.98), ("fading 3 Hz", 1.1), ("10 stations", 0.9)]
 )
 def test_against_minstrel_and_thompson(comparison, scenario, least_ratio, ours):
     mbps = comparison[scenario]
