@@ -43,6 +43,7 @@ _MATURE_AUDIT = 500.0  # transmissions
 _THINNING = 0.3  # of audits, for each loss that they should have seen
 _FADING_DB = 1.5
 _AUDIT_MEMORY_LOSSES = 30.0
+_MOST_CAUTION, _CAUTIOUS_AFTER_LOSSES = 0.2, 400.0  # of the target; losses allowed
 
 
 @inlined
@@ -79,11 +80,17 @@ def excused_loss(link: Row, tuning: Row, floor: float, counts: Row, blamed: floa
         usual_loss = 1 - counts.acked / (counts.tried + tuning.unproven)
         blamed *= min(link.tally_floor / usual_loss, 1.0)
         blamed += link.tally_trust * (link.tally_floor - blamed)
-    else:
-        # No audit could measure a high floor to within the target, so rough agreement must do.
-        leeway = _MOST_LEEWAY * min(max(floor / _HIGH_FLOOR - 1, 0.0), 1.0)
-        blamed *= min((1 + leeway) * floor / total(link.weight * link.floor), 1.0)
-    return excused * blamed
+        return excused * blamed
+    # No audit could measure a high floor to within the target, so rough agreement must do.
+    high = min(max(floor / _HIGH_FLOOR - 1, 0.0), 1.0)
+    blamed *= min((1 + _MOST_LEEWAY * high) * floor / total(link.weight * link.floor), 1.0)
+    if link.usual_doubt_db < _FADING_DB:
+        return excused * blamed
+    # The bank blames a low floor for some fades too, so only the audit counts. And the longer a
+    # sample that errs high is relied on, the more surely it would break the promise.
+    error = min(floor / math.sqrt(link.audit_losses + 1), _MOST_CAUTION * tuning.max_outage)
+    audited = floor - error * min(link.sent * tuning.max_outage / _CAUTIOUS_AFTER_LOSSES, 1.0)
+    return excused * (audited + high * (blamed - audited))
 
 
 @inlined
