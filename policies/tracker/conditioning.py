@@ -34,7 +34,7 @@ from linkpilot.policies.tracker.evidence import (
     trail_reports,
 )
 from linkpilot.policies.tracker.extremes import (
-    forget_extremes,
+    start_extremes,
     stretch_to_outcome,
     stretch_to_report,
 )
@@ -161,7 +161,7 @@ def learn_report(own: Row, tuning: Row, measurement: Row, now_s: float) -> None:
 def start_bank(own: Row, tuning: Row) -> None:
     middle_db = (tuning.lowest_db + tuning.highest_db) / 2
     start(own, tuning, middle_db, tuning.first_deviation_db, tuning.bias_db)
-    forget_extremes(own, middle_db)
+    start_extremes(own, middle_db)
 
 
 @inlined

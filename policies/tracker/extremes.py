@@ -33,7 +33,7 @@ def _expectile(steps: int, goal: float, falling: float, rising: float) -> int:
 
 
 @inlined
-def forget_extremes(own: Row, snr_db: float) -> None:
+def start_extremes(own: Row, snr_db: float) -> None:
     snr = snr_db / DB_STEP
     own.low_loss = own.lowest_loss = in_steps(snr + _UNTRIED_DB / DB_STEP)
     own.highest_ack = in_steps(snr - _UNTRIED_DB / DB_STEP)
@@ -55,7 +55,7 @@ def stretch_to_outcome(own: Row, threshold_db: float, lost: float) -> None:
 def stretch_to_report(own: Row, snr_db: float) -> None:
     reported = snr_db / DB_STEP
     if own.reports == 0:
-        forget_extremes(own, snr_db)
+        start_extremes(own, snr_db)
     own.low_report = _expectile(own.low_report, reported, 0.15, 0.01)
     own.lowest_report = _expectile(own.lowest_report, reported, 0.3, 0.002)
     own.highest_report = _expectile(own.highest_report, reported, 0.008, 0.15)

@@ -124,18 +124,6 @@ def echoes(own: Row, ahead_s: float) -> tuple[Lanes, Lanes]:
 
 
 @inlined
-def forget_levels(own: Row) -> None:
-    """For a bank that has been moved to another SNR. How the channel swings is kept."""
-    own.last_snr = steps = in_steps(mean_snr_db(own) / DB_STEP)
-    zero = 0 * own.weight
-    store(own.trend, 0, zero + steps)
-    store(own.echo, 0, zero)
-    store(own.echo_turned, 0, zero)
-    own.last_tried = own.lately_passed = steps
-    own.last_advised = own.lately_advised = own.boldest_advised = steps
-
-
-@inlined
 def remember_outcome(own: Row, threshold_db: float, lost: float) -> None:
     own.last_tried = tried = in_steps(threshold_db / DB_STEP)
     if lost > 0 or own.moments == 0:

@@ -7,8 +7,6 @@ from linkpilot.policies.jit import inlined, vector_helper
 from linkpilot.policies.tracker.bank import mean_snr_db
 from linkpilot.policies.tracker.beams.belief import mean_and_variance
 from linkpilot.policies.tracker.beams.state import BeamLink, allows_on, beam_at, neighbours_of
-from linkpilot.policies.tracker.extremes import forget_extremes
-from linkpilot.policies.tracker.history import forget_levels
 
 _AGREEMENT = 9.0  # variances: a report further from the belief has been overtaken
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -114,5 +112,3 @@ def seat_bank(link: BeamLink) -> None:
     own.level, own.ll, own.lf = zero + mean_db, variance + shared, -shared
     own.fade = own.slope = own.ls = own.lb = own.fs = own.fb = own.sb = zero
     own.bias, own.weight = zero + search.bias_db, search.usual_weight
-    forget_levels(own)
-    forget_extremes(own, mean_db)

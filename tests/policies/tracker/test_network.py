@@ -5,8 +5,8 @@ import pytest
 
 from linkpilot.policies.jit import kernel
 from linkpilot.policies.tracker.extremes import (
-    forget_extremes,
     landmarks_db,
+    start_extremes,
     stretch_to_outcome,
     stretch_to_report,
 )
@@ -98,7 +98,7 @@ def test_the_loudest_resonator_is_the_one_at_the_channels_pitch(pitch, step_s):
 @kernel
 def landmarks_after(links, thresholds_db, lost, reports_db):
     own, levels_db = with_lanes(links[0]), np.empty(LANES, np.float32)
-    forget_extremes(own, 10.0)
+    start_extremes(own, 10.0)
     for report_db in reports_db:
         stretch_to_report(own, report_db)
         own.reports += 1
