@@ -81,12 +81,12 @@ class Checkpoints:
             self._copies[name].in_doubt = True
 
     async def save_all(self, even_unchanged: bool = False) -> bool:
-        try:
-            return await self.save(self.names(), even_unchanged)
-        finally:
-            async with self.lock:
-                for _ in self._arena.trim():
-                    await self.turns.make_way()
+        accepted = await self.save(self.names(), even_unchanged)
+        # Not after a cancellation: the store's thread might still be reading the copies.
+        async with self.lock:
+            for _ in self._arena.trim():
+                await self.turns.make_way()
+        return accepted
 
     async def save(self, names: Iterable[str], even_unchanged: bool = False) -> bool:
         """Returns whether the store accepted them all."""
