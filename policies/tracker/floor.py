@@ -80,7 +80,7 @@ def excused_loss(link: Row, tuning: Row, floor: float, counts: Row, blamed: floa
         usual_loss = 1 - counts.acked / (counts.tried + tuning.unproven)
         blamed *= min(link.tally_floor / usual_loss, 1.0)
         blamed += link.tally_trust * (link.tally_floor - blamed)
-        return excused * blamed
+        return float(excused * blamed)
     # No audit could measure a high floor to within the target, so rough agreement must do.
     high = min(max(floor / _HIGH_FLOOR - 1, 0.0), 1.0)
     blamed *= min((1 + _MOST_LEEWAY * high) * floor / total(link.weight * link.floor), 1.0)
