@@ -114,7 +114,8 @@ def _play(world, slots, turns, critics, whim, kept, lessons):
             reward += rewards[turn] * importance / turns
             keeping = max(kept, min(1 - 1.5 * odds, 5 * kept), _shock(link, run, series_db, plan))
             is_new = run.decided < _FIRST_DECISIONS
-            if (is_new or uniform(run, 7, 2 * run.decided) < keeping) and filled < len(lessons):
+            is_kept = is_new or uniform(run, 7, 2 * run.decided) < keeping
+            if is_kept and plan.outlook.is_learnt and filled < len(lessons):
                 lesson, filled = lessons[filled], filled + 1
                 _write_lesson(link, run, player, series_db, plan, rung, table, lesson)
                 lesson.importance, lesson.turn = importance, turn

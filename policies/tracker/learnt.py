@@ -46,6 +46,7 @@ _FIXED_UNITS_DB = np.array([0] * 8 + [2] * 8, np.float32)  # of the curves that 
 
 HOPELESS_PROBE = 0.01  # as a chance of an ACK
 _CONSTANT_REPORTS_S = 0.0012
+_PLAIN_HEIGHT = 0.4  # of every bump, where the bank forecasts alone
 _MOST_UNHEARD = 10.0  # decisions
 _STILL_FADE_VARIANCE, _WEARYING_RISK = 0.7, 0.04
 _TOP_RATE_SHARE = 0.12
@@ -66,6 +67,9 @@ def consult(
     link: Link, view: Outlook, ahead_s: float, held: float, price: float, space: Shorts
 ) -> tuple[Outlook, Counsel]:
     own, tuning = link.own, link.tuning
+    news_unit = _news_unit(link, ahead_s, held, price)
+    if _reports_each_outcome(own):
+        return view, Counsel(_PLAIN_HEIGHT * load(BUMP_UNITS, 0), news_unit, 0.0, 1.0)
     network = tuning.network_for_reports if own.reports > 0 else tuning.network_for_acks
     number = 2 * tuning.strict + (own.reports > 0)
     if own.fresh_for == 0 or own.characterised_by != number:
@@ -75,11 +79,7 @@ def consult(
         own.characterised_by = number
     origin_db, unit_db = describe_moment(link, view.seen, ahead_s, held, price, space)
     outputs = evaluate(network, space, own.character)
-    counsel = Counsel(
-        heights_of(outputs), _news_unit(link, ahead_s, held, price), origin_db, unit_db
-    )
-    if _reports_each_outcome(own):
-        return view, counsel
+    counsel = Counsel(heights_of(outputs), news_unit, origin_db, unit_db)
     raised_db = total(view.weight * view.raised_db)
     curves = read_curves(outputs, landmarks_db(own, origin_db) + raised_db, unit_db)
     floor = read_floor(outputs, total(own.weight * own.floor))
