@@ -3,6 +3,7 @@
 Run `python benchmarks/state.py` on a quiet machine. It takes about two minutes.
 """
 
+import gc
 import itertools
 import tempfile
 import time
@@ -62,6 +63,7 @@ def round_trips_ms(state):
     """One link at a time, striding through the table so that every checkpoint copies all of it."""
     with ServerProcess("--state", state) as server, Client(server.address) as client:
         client.step(PRESET, np.arange(LINKS))
+        gc.freeze()  # or a collection in this process, of 30 ms, would count as the server's
         links, taken_s = itertools.count(step=101), []
         ends_s = time.perf_counter() + RUN_S
         while (started_s := time.perf_counter()) < ends_s:
