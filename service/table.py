@@ -16,9 +16,9 @@ from linkpilot.service.ledger import LEDGER, Total
 from linkpilot.service.limits import Limits
 from linkpilot.service.link_index import ABSENT, MOST_BYTES_PER_LINK, LinkIndex, link_seeds
 from linkpilot.service.tallies import Tally
+from linkpilot.service.turns import FREED_PER_TURN_BYTES
 
 _MOST_SPARE_BYTES = 2**19  # zeroing more than this at once would hold decisions up
-_FREED_PER_TURN_BYTES = 2**22
 _INDEX_BYTES_PER_LINK = MOST_BYTES_PER_LINK + 4  # and the list of free slots
 
 
@@ -155,7 +155,7 @@ class Table:
 
     def free_in_turns(self) -> Iterator[None]:
         """Of a released, empty table. Unmapping it all at once takes 0.1 ms a megabyte."""
-        turn_links = max(1, _FREED_PER_TURN_BYTES // self.bytes_per_link)
+        turn_links = max(1, FREED_PER_TURN_BYTES // self.bytes_per_link)
         for capacity in range(len(self.ledger) - turn_links, 0, -turn_links):
             self._resize(capacity)
             yield

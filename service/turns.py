@@ -3,6 +3,8 @@
 import asyncio
 import time
 
+FREED_PER_TURN_BYTES = 2**22
+
 _TURN_S = 5e-4
 _PAUSE_S = 1e-3  # the loop's finest timer; a request needs several passes of the loop
 _LEAST_SHARE = 0.25  # of the time that others take, so that long steps cannot starve the work

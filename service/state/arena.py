@@ -4,8 +4,7 @@ import mmap
 from collections.abc import Iterator
 
 from linkpilot.service.state.store import StoreError
-
-_FREED_PER_TURN_BYTES = 2**22
+from linkpilot.service.turns import FREED_PER_TURN_BYTES
 
 
 class Arena:
@@ -41,8 +40,8 @@ class Arena:
         while self._outgrown:
             outgrown = self._outgrown.pop().obj
             if isinstance(outgrown, mmap.mmap):
-                for start in range(0, len(outgrown), _FREED_PER_TURN_BYTES):
-                    outgrown.madvise(mmap.MADV_DONTNEED, start, _FREED_PER_TURN_BYTES)
+                for start in range(0, len(outgrown), FREED_PER_TURN_BYTES):
+                    outgrown.madvise(mmap.MADV_DONTNEED, start, FREED_PER_TURN_BYTES)
                     yield
 
 

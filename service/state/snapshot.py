@@ -17,11 +17,9 @@ from linkpilot.service.state import records
 from linkpilot.service.state.arena import Arena
 from linkpilot.service.state.blocks import opaque_rows, stored_link
 from linkpilot.service.state.records import CELL_KEY, SavedCell, SavedClock, SavedSource, SavedTable
-from linkpilot.service.state.store import Copied
+from linkpilot.service.state.store import BLOCK_BYTES, Copied
 from linkpilot.service.table import Table
 from linkpilot.service.turns import Turns
-
-_BLOCK_BYTES = 2**18
 
 
 async def take_snapshot(
@@ -68,7 +66,7 @@ class _TableCopy:
 
     def __init__(self, profile: str, table: Table, stored: Mapping[str, int], arena: Arena) -> None:
         self.table = table
-        self._block_slots = block_slots = max(1, _BLOCK_BYTES // table.bytes_per_link)
+        self._block_slots = block_slots = max(1, BLOCK_BYTES // table.bytes_per_link)
         self._ranks, counts, self._is_changed = take_changes(table.ledger, block_slots)
         keys = {block: f"links/{profile}/{block}" for block in np.flatnonzero(counts).tolist()}
         self.checksums = {key: stored.get(key, 0) for key in keys.values()}

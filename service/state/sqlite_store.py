@@ -13,6 +13,7 @@ from pathlib import Path
 from linkpilot.api.errors import ConflictError
 from linkpilot.service.state.records import FORMAT_VERSION, UnreadableError, check_version
 from linkpilot.service.state.store import (
+    BLOCK_BYTES,
     Change,
     Contents,
     Records,
@@ -52,7 +53,6 @@ _SETTINGS = """
 # Each statement waits for the interpreter lock behind a step, so rows go in few statements.
 # But a statement's rows are copied with that lock held, and it keeps its core until it ends.
 _INSERTED_BYTES, _DELETED_BYTES = 2**19, 2**22
-_GONE_BYTES = 2**18  # about the most that a record which is not replaced can have had
 _STATEMENT_ROWS = 256
 _PAUSE_S = 2e-5
 _Row = tuple[str, str, bytes | memoryview | None]
@@ -195,7 +195,7 @@ def _batches(rows: list[_Row], most_bytes: int) -> Iterator[list[_Row]]:
     """With pauses, since a step that is queued behind this thread would wait for a kernel tick."""
     start = size = 0
     for stop, (_, _, record) in enumerate(rows, 1):
-        size += len(record) if record else _GONE_BYTES
+        size += len(record) if record else BLOCK_BYTES  # a deleted one may have been so large
         if size >= most_bytes or stop - start == _STATEMENT_ROWS or stop == len(rows):
             if start:
                 time.sleep(_PAUSE_S)

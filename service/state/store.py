@@ -9,6 +9,8 @@ from typing import NamedTuple, Protocol
 
 from linkpilot.api.errors import UnavailableError
 
+BLOCK_BYTES = 2**18  # of links, in one record
+
 Records = dict[str, bytes]
 Copied = dict[str, bytes | memoryview]
 Updates = Mapping[str, bytes | memoryview | None]  # None deletes the record
