@@ -49,7 +49,7 @@ EPISODE = np.dtype(
 # A preset, and the step between the rates that are kept of it.
 LADDERS = {("nr-table2", 1): 14, ("nr-table1", 1): 1, ("lte", 1): 1, ("nr-table2", 3): 0.5}
 TRAFFIC = {"slot": 61, "scheduled": 6, "held": 16, "long held": 9, "sparse": 8}
-PRICES = {0.1: (0.015, 3), 0.01: (1, 45)}  # in rollouts, by target
+PRICES = {"loose": (0.015, 3), "strict": (1, 45)}  # in rollouts
 
 
 @cache
@@ -87,7 +87,7 @@ def draw_episodes(
     episodes["raised_db"] += draws.chance(0.08) * rng.uniform(-25, 18, count)  # off the ladder
     episodes["slot_s"] = draws.pick({0.0005: 17, 0.001: 2, 0.00025: 1})
     episodes["seed"] = rng.integers(0, 2**63, count)
-    episodes["price"] = draws.between(*PRICES[0.1 if tracker.problem.max_outage > 0.05 else 0.01])
+    episodes["price"] = draws.between(*PRICES["strict" if tracker.tuning["strict"][0] else "loose"])
     _draw_radios(episodes, draws, nominal_db)
     if reported:
         _draw_reports(episodes, draws)

@@ -98,8 +98,9 @@ def condition_on_outcome(link: Link, heard: Heard) -> Verdict:
     _learn_floor(own, tuning, blamed, 1.0 if heard.escaped else heard.worth)
     _keep_in_reach(own, tuning, heard.sent_s)
     own.since_nack_s *= heard.lost == 0
-    remember_outcome(own, threshold_db(link, heard.rung), heard.lost)
-    stretch_to_outcome(own, threshold_db(link, heard.rung), heard.lost)
+    tried_db = threshold_db(link, heard.rung)
+    remember_outcome(own, tried_db, heard.lost)
+    stretch_to_outcome(own, tried_db, heard.lost)
     remember_snr(own, elapsed_s, likelihood)
     return Verdict(clear, chance, total(own.weight * blamed), surprise)
 

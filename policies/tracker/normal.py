@@ -7,11 +7,10 @@ from linkpilot.policies.tracker.lanes import (
     Lanes,
     exponent,
     if_positive,
-    least,
-    most,
     power_of_two,
     rounded,
     sqrt,
+    within,
 )
 
 _LOG2_E = 1 / math.log(2)
@@ -23,7 +22,7 @@ _EXPONENT_RANGE = 40.0
 @inlined
 def exp(x: Lanes) -> Lanes:
     """Saturates at 2 ** ±40."""
-    binary = least(most(x * _LOG2_E, -_EXPONENT_RANGE), _EXPONENT_RANGE)
+    binary = within(x * _LOG2_E, _EXPONENT_RANGE)
     whole = rounded(binary)
     part = binary - whole
     square = part * part
