@@ -68,8 +68,7 @@ def test_state_is_contiguous_arrays_by_link(start):
 @pytest.mark.parametrize("mode", ["tracker", "goodput", "power", "published", "shortfall"])
 def test_a_link_of_28_arms_is_small(mode):
     name, fields = MODES[mode]
-    state = Driver(name, nr_problem(**fields), 1).state
-    assert sum(array.nbytes for array in state) <= 2000 - 129  # the rest is the Engine's
+    assert sum(array.nbytes for array in Driver(name, nr_problem(**fields), 1).state) <= 1868
 
 
 def test_no_decision_or_fallback_is_blocked_as_the_allowed_arms_change(start):
