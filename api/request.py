@@ -24,6 +24,11 @@ Owner = TypeVar("Owner")
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
 
+_UNIX_UNITS = {  # by their digits
+    digits: f", which looks like Unix time in {unit}"
+    for digits, unit in {13: "milliseconds", 16: "microseconds", 19: "nanoseconds"}.items()
+}
+
 
 class Step(NamedTuple):
     """`Pilot.step` documents the fields. Empty outcomes and measurements are None."""
@@ -80,7 +85,10 @@ def checked_step(
             "time_s must be a number, and schedule, hold and sequence whole numbers"
         ) from None
     if time_s is not None and not -MAX_TIME_S <= time_s <= MAX_TIME_S:
-        raise InvalidError(f"time_s must be finite seconds within ±{MAX_TIME_S:g}, not {time_s}")
+        raise InvalidError(
+            f"time_s must be finite seconds within ±{MAX_TIME_S:g}, not {time_s}"
+            + _UNIX_UNITS.get(len(f"{time_s:.0f}"), "")
+        )
     if not 0 <= sequence < 2**64:
         raise InvalidError("sequence must be from 0 to 2**64 - 1")
     if schedule != 1 or hold != 1:

@@ -1,5 +1,6 @@
 """What goes into a step and what comes out, as columns."""
 
+import warnings
 from dataclasses import dataclass
 from enum import IntEnum, IntFlag
 from typing import NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from linkpilot.api.columns import Ints, float_column, id_column, int_column
-from linkpilot.api.errors import InvalidError
+from linkpilot.api.errors import InvalidError, RejectedRowsWarning
 
 
 class Kind(IntEnum):
@@ -133,3 +134,11 @@ class Decisions:
 
     def _has(self, flag: Flag) -> NDArray[np.bool_]:
         return (self.flags & int(flag)).astype(np.bool_)
+
+
+def warn_of_rejected(decisions: Decisions, stacklevel: int) -> None:
+    """`stacklevel` counts from the caller, as in `warnings.warn`."""
+    # No row number or count: Python shows each distinct text once, and remembers it.
+    _, reason, table = decisions.rejected[0]
+    message = f"some {table} were rejected (see Decisions.rejected): {reason}"
+    warnings.warn(message, RejectedRowsWarning, stacklevel=stacklevel + 1)

@@ -115,8 +115,12 @@ class Policy(ABC, Generic[State]):
     link remembers, random state included, and is checkpointed as it is. Its shapes may depend on
     the arms, but not on targets or weights: those change in place.
 
-    `now_s` is the cell's clock. It never runs backwards, but may stand still or leap years ahead.
+    `now_s` never runs backwards, but may stand still or leap years ahead.
     """
+
+    # Whether a schedule is planned as a whole, at a cost that does not grow with the arms. If not,
+    # asking for it in parts gives the same arms.
+    plans_schedules = False
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem

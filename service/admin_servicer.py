@@ -1,23 +1,27 @@
 """Administration over gRPC: decode, call the Engine, encode."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from linkpilot.api.admin_codec import decode_profile, encode, encode_profile
-from linkpilot.api.limits import MAX_ARMS, MAX_PAGE, USUAL_PAGE, check_limit
+from linkpilot.api.limits import MAX_ARMS, USUAL_PAGE, check_limit
+from linkpilot.service.inspection import LinkCopy
+from linkpilot.service.listing import Listing
 from linkpilot.service.state.keeper import Keeper
 from linkpilot.service.state.records import Edit
 from linkpilot.service.turns import Turns
 from linkpilot.v1 import admin_pb2 as pb
 
-_LINKS_PER_PIECE = 16  # of a listing, between which steps go on
-_QUIET_S = 1.0  # with no step for this long, a listing need not pause
+_QUIET_S = 1.0  # with no step for this long, a listing pauses only to see if one has come
 _LARGEST_PROFILE_BYTES = 200 * MAX_ARMS
 
 
 class AdminServicer:
     def __init__(self, keeper: Keeper) -> None:
         self._keeper, self._engine = keeper, keeper.engine
-        self._turns = Turns()
+        self._turns = Turns(serving=True)
+        self._explainer = ThreadPoolExecutor(1)  # thousands of arms take a good part of a second
 
     async def PutProfile(self, request: pb.PutProfileRequest) -> pb.PutProfileResponse:
         given = request.profile
@@ -32,36 +36,39 @@ class AdminServicer:
 
     async def ListProfiles(self, request: pb.ListProfilesRequest) -> pb.ListProfilesResponse:
         await self._keeper.prepare(None, None)
-        return pb.ListProfilesResponse(profiles=map(encode_profile, self._engine.list_profiles()))
+        reply = pb.ListProfilesResponse()
+        for profile in self._engine.list_profiles():
+            await self._make_way()
+            reply.profiles.append(encode_profile(profile))
+        return reply
 
     async def DeleteProfile(self, request: pb.DeleteProfileRequest) -> pb.DeleteProfileResponse:
         await self._keeper.delete_profile(request.name)
         return pb.DeleteProfileResponse()
 
-    async def GetLink(self, request: pb.GetLinkRequest) -> pb.GetLinkResponse:
+    async def GetLink(self, request: pb.GetLinkRequest) -> bytes:
         await self._keeper.prepare(request.cell, request.profile)
-        detail = self._engine.get_link(request.profile, request.link, cell=request.cell)
-        return pb.GetLinkResponse(link=encode(pb.LinkDetail, detail))
+        link = self._engine.copy_link(request.profile, request.link, request.cell)
+        return await asyncio.get_running_loop().run_in_executor(self._explainer, _explained, link)
 
     async def ListLinks(self, request: pb.ListLinksRequest) -> pb.ListLinksResponse:
         given = {field.name: value for field, value in request.ListFields()}
-        await self._keeper.prepare(given.get("cell"), given.get("profile"))
-        reply, wanted = pb.ListLinksResponse(), min(given.get("page_size", USUAL_PAGE), MAX_PAGE)
-        while True:
-            if not request.worst_first:
-                given["page_size"] = min(wanted - len(reply.links), _LINKS_PER_PIECE)
-            page = self._engine.list_links(**given)
-            for link in page.links:
-                await self._make_way()
-                reply.links.append(encode(pb.LinkSummary, link))
-            reply.next_page_token = given["page_token"] = page.next_page_token
-            if len(reply.links) == wanted or not page.next_page_token:
-                return reply
-            await asyncio.sleep(0)
+        profile, cell = given.get("profile"), given.get("cell")
+        await self._keeper.prepare(cell, profile)
+        listing = Listing(request.page_size or USUAL_PAGE, request.page_token, request.worst_first)
+        # No lock: only this thread changes the site.
+        for _ in listing.fill(self._engine.site, profile, cell):
+            await self._make_way()
+        page = listing.page()
+        reply = pb.ListLinksResponse(next_page_token=page.next_page_token)
+        for link in page.links:
+            await self._make_way()
+            reply.links.append(encode(pb.LinkSummary, link))
+        return reply
 
     async def _make_way(self) -> None:
-        self._turns.serving = self._engine.site.server_clock_s() - self._engine.stepped_s < _QUIET_S
-        await self._turns.make_way()
+        is_quiet = self._engine.site.server_clock_s() - self._engine.stepped_s > _QUIET_S
+        await self._turns.make_way(is_quiet)
 
     async def ResetLink(self, request: pb.ResetLinkRequest) -> pb.ResetLinkResponse:
         await self._keeper.edit(request.cell, Edit("reset", request.profile, request.link))
@@ -76,3 +83,12 @@ class AdminServicer:
         arms = list(request.allowed.arms) if request.HasField("allowed") else None
         await self._keeper.edit(request.cell, Edit("allow", request.profile, request.link, arms))
         return pb.SetAllowedArmsResponse()
+
+
+def _explained(link: LinkCopy) -> bytes:
+    """A GetLinkResponse. Arm by arm, since protobuf holds the interpreter for a whole message."""
+    detail = link.explain()
+    reply = pb.GetLinkResponse(link=encode(pb.LinkDetail, replace(detail, arms=())))
+    for arm in detail.arms:
+        reply.link.arms.append(encode(pb.ArmDetail, arm))
+    return reply.SerializeToString()

@@ -16,6 +16,7 @@ from linkpilot.api.profile import Profile
 from linkpilot.policies.interface import Problem
 from linkpilot.policies.registry import POLICIES, build_policy
 from linkpilot.service.screening import REASONS, RULES, Verdict
+from linkpilot.service.slices import Costs
 
 # What can change while links keep their learning.
 _ADJUSTABLE = {
@@ -50,6 +51,7 @@ class Setup:
         self.cqi_bounds_db = np.array([-math.inf, *edges_db, math.inf] if edges_db else [])
         self.rules = _rules(profile)
         self.blocked_by_default = self.blocked_except(None)
+        self.costs = Costs.of(self.policy)
 
     def blocked_except(self, allowed: Sequence[int] | None) -> NDArray[np.uint64]:
         profile = self.profile

@@ -1,22 +1,16 @@
-"""Describe and list links."""
+"""Describe links."""
 
-import base64
-import heapq
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from linkpilot.api.columns import Ints
-from linkpilot.api.errors import InvalidError
-from linkpilot.api.links import ArmDetail, LinkDetail, LinkPage, LinkSummary
-from linkpilot.service.clock import Clock
-from linkpilot.service.ledger import LEDGER, highest_outages, is_over_target
+from linkpilot.api.links import ArmDetail, LinkDetail, LinkSummary
+from linkpilot.service.clock import Time
+from linkpilot.service.ledger import LEDGER, is_over_target
 from linkpilot.service.table import Table
-
-_SCAN_ROWS = 8_192
 
 
 class View(NamedTuple):
@@ -25,12 +19,13 @@ class View(NamedTuple):
     cell: str
     profile: str
     table: Table
-    clock: Clock
-    expired_before_s: float
+    time: Time
 
-    def live_slots(self, start: int, stop: int) -> Ints:
-        rows = self.table.ledger[start:stop]
-        return start + np.flatnonzero(rows["live"] & (rows["seen_s"] >= self.expired_before_s))
+    def shows(self, slots: Ints) -> NDArray[np.bool_]:
+        """An expired link shows for as long as it has a limit, so that this can be lifted."""
+        table = self.table
+        is_active = ~table.has_expired(slots, self.time, table.idle_s)
+        return np.asarray(table.ledger["live"][slots] & (is_active | table.is_limited(slots)))
 
 
 def summarise(view: View, slot: int) -> LinkSummary:
@@ -48,7 +43,7 @@ def summarise(view: View, slot: int) -> LinkSummary:
         recent_outage=row["recent_nacks"] / row["recent_sent"] if sent else None,
         goodput=row["goodput"] / sent if sent else None,
         last_arm=row["last_arm"] if row["decisions"] else None,
-        idle_s=view.clock.active_s - row["seen_s"],
+        idle_s=float(view.time.clocks["active_s"][row["clock"]]) - row["seen_s"],
         over_target=max_outage is not None
         and not row["unreachable"]
         and is_over_target(row["recent_sent"], row["recent_nacks"], max_outage),
@@ -56,65 +51,37 @@ def summarise(view: View, slot: int) -> LinkSummary:
     )
 
 
-def explain(view: View, slot: int) -> LinkDetail:
-    table, profile = view.table, view.table.setup.profile
-    told = table.setup.policy.explain(table.state, table.blocked, slot, view.clock.now_s)
-    blocked = np.unpackbits(table.blocked[slot].view(np.uint8), bitorder="little")
-    arms = tuple(
-        ArmDetail(
-            arm=arm,
-            label=profile.arm_label(arm),
-            allowed=not blocked[arm],
-            count=float(told.counts[arm]),
-            estimate=_known(told.estimates[arm]),
-            lower=_known(told.lower[arm]),
-            upper=_known(told.upper[arm]),
-            share=float(told.mixture[arm]),
-            details=_all_known({name: values[arm] for name, values in told.arm_details.items()}),
+class LinkCopy:
+    """A link as it was at one instant, which any thread may take its time to explain."""
+
+    def __init__(self, view: View, slot: int) -> None:
+        table, row = view.table, slice(slot, slot + 1)
+        self._setup, self._now_s = table.setup, view.time.now_s
+        self._state = table.state._make(array[row].copy() for array in table.state)
+        self._blocked, self._summary = table.blocked[row].copy(), summarise(view, slot)
+
+    def explain(self) -> LinkDetail:
+        profile = self._setup.profile
+        told = self._setup.policy.explain(self._state, self._blocked, 0, self._now_s)
+        blocked = np.unpackbits(self._blocked[0].view(np.uint8), bitorder="little")
+        details = told.arm_details.items()
+        arms = tuple(
+            ArmDetail(
+                arm=arm,
+                label=profile.arm_label(arm),
+                allowed=not blocked[arm],
+                count=float(told.counts[arm]),
+                estimate=_known(told.estimates[arm]),
+                lower=_known(told.lower[arm]),
+                upper=_known(told.upper[arm]),
+                share=float(told.mixture[arm]),
+                details=_all_known({name: values[arm] for name, values in details}),
+            )
+            for arm in range(profile.arm_count)
         )
-        for arm in range(profile.arm_count)
-    )
-    return LinkDetail(
-        summary=summarise(view, slot), arms=arms, details=_all_known(told.details), notes=told.notes
-    )
-
-
-def page_of_links(views: list[View], page_size: int, page_token: str) -> LinkPage:
-    """A link keeps its slot for life, so one that lives through a listing is in it once."""
-    links: list[LinkSummary] = []
-    for view, slot in _links_from(views, _position(page_token)):
-        if len(links) == page_size:
-            token = base64.urlsafe_b64encode(msgspec.json.encode((view.cell, view.profile, slot)))
-            return LinkPage(links=tuple(links), next_page_token=token.decode())
-        links.append(summarise(view, slot))
-    return LinkPage(links=tuple(links))
-
-
-def worst_links(views: list[View], count: int) -> LinkPage:
-    candidates: list[tuple[float, int, int]] = []
-    for number, view in enumerate(views):
-        worst = highest_outages(view.table.ledger, view.expired_before_s, count)
-        candidates += [(outage, number, slot) for outage, slot in worst if slot >= 0]
-    chosen = heapq.nlargest(count, candidates)
-    return LinkPage(links=tuple(summarise(views[number], slot) for _, number, slot in chosen))
-
-
-def _links_from(views: list[View], position: tuple[str, str, int]) -> Iterator[tuple[View, int]]:
-    for view in sorted(views, key=lambda view: view[:2]):
-        if view[:2] >= position[:2]:
-            first = max(0, position[2]) if view[:2] == position[:2] else 0
-            for start in range(first, len(view.table.ledger), _SCAN_ROWS):
-                for slot in view.live_slots(start, start + _SCAN_ROWS):
-                    yield view, int(slot)
-
-
-def _position(page_token: str) -> tuple[str, str, int]:
-    if not page_token:
-        return "", "", 0
-    try:
-        return msgspec.json.decode(base64.urlsafe_b64decode(page_token), type=tuple[str, str, int])
-    except (ValueError, msgspec.DecodeError):
-        raise InvalidError("page_token did not come from a listing") from None
+        return LinkDetail(
+            summary=self._summary, arms=arms, details=_all_known(told.details), notes=told.notes
+        )
 
 
 def _known(value: float) -> float | None:

@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 from linkpilot.api.rows import Flag
 from linkpilot.policies.interface import Floats, Ints, Records
 from linkpilot.policies.jit import inlined, kernel
+from linkpilot.service.clock import UNDATED
 
 LEDGER = np.dtype(
     [
         ("link", np.uint64),
-        ("seen_s", np.float64),  # on the cell's active clock
+        ("seen_s", np.float64),  # `active_s` of its clock
         ("live", np.bool_),  # the slot holds a link
         ("dirty", np.bool_),  # changed since it was last stored
-        ("announced", np.bool_),  # a decision has carried the CREATED flag
+        ("clock", np.uint8),  # the one that last dated it
         ("unreachable", np.bool_),
         ("last_arm", np.int16),
         ("generation", np.uint16),  # of `advised`
@@ -67,6 +68,18 @@ def _arm_bit(arm: int) -> np.uint64:
     return np.uint64(1) << np.uint64(arm & 63)
 
 
+@inlined
+def _touch(link: Records, clocks: Records, dated_by: int) -> None:
+    if dated_by != UNDATED:
+        link["clock"] = dated_by
+    link["seen_s"], link["dirty"] = clocks[link["clock"]]["active_s"], True
+
+
+@inlined
+def has_expired(link: Records, clocks: Records, idle_s: float) -> bool:
+    return bool(link["seen_s"] < clocks[link["clock"]]["active_s"] - idle_s)
+
+
 @kernel
 def record_outcomes(
     ledger: Records,
@@ -75,11 +88,12 @@ def record_outcomes(
     arm_rates: Floats,
     recent_window: float,
     now_s: float,
-    active_s: float,
+    clocks: Records,
+    dated_by: int,
 ) -> None:
     for row in outcomes:
         link = ledger[row["slot"]]
-        link["seen_s"], link["dirty"] = active_s, True
+        _touch(link, clocks, dated_by)
         if row["retransmission"]:
             continue
         sent = row["acks"] + row["nacks"]
@@ -109,11 +123,11 @@ def record_outcomes(
 
 @kernel
 def record_measurements(
-    ledger: Records, totals: Floats, measurements: Records, active_s: float
+    ledger: Records, totals: Floats, measurements: Records, clocks: Records, dated_by: int
 ) -> None:
     for row in measurements:
         link = ledger[row["slot"]]
-        link["seen_s"], link["dirty"] = active_s, True
+        _touch(link, clocks, dated_by)
     totals[Total.MEASUREMENTS.value] += len(measurements)
 
 
@@ -126,31 +140,38 @@ def record_decisions(
     arms: Ints,
     fallback: Ints,
     flags: NDArray[np.uint8],
-    active_s: float,
+    now_s: float,
+    clocks: Records,
+    dated_by: int,
+    is_new: bool,
 ) -> None:
-    """Also writes `fallback` and `flags`, the columns of the reply."""
-    generation = np.uint16(active_s / _ADVICE_GENERATION_S % 2**16)
+    """Also writes `fallback` and `flags`, the columns of the reply.
+
+    A later part of a schedule is no new decision.
+    """
+    generation = np.uint16(now_s / _ADVICE_GENERATION_S % 2**16)
     for row in range(len(choices)):
         choice = choices[row]
         link = ledger[choice["slot"]]
         fallback[row] = choice["fallback"]
         flags[row] = (
-            _CREATED * (not link["announced"])
+            _CREATED * (link["decisions"] == 0)
             + _EXPLORING * choice["exploring"]
             + _UNREACHABLE * choice["unreachable"]
         )
-        link["seen_s"], link["dirty"], link["announced"] = active_s, True, True
+        _touch(link, clocks, dated_by)
         link["unreachable"] = choice["unreachable"]
-        link["last_arm"] = arms[row, 0]
-        link["decisions"] += 1
+        if is_new:
+            link["last_arm"] = arms[row, 0]
+            link["decisions"] += 1
+            totals[Total.DECISIONS.value] += 1
+            totals[Total.EXPLORING.value] += choice["exploring"]
         if link["generation"] != generation:
             link["advised_before"], link["advised"] = link["advised"], 0
             link["generation"] = generation
         for turn in range(arms.shape[1]):
             link["advised"] |= _arm_bit(arms[row, turn])
             arm_choices[arms[row, turn]] += 1
-        totals[Total.EXPLORING.value] += choice["exploring"]
-    totals[Total.DECISIONS.value] += len(choices)
 
 
 @kernel
@@ -162,37 +183,16 @@ def is_over_target(recent_sent: float, recent_nacks: float, max_outage: float) -
 
 @kernel
 def highest_outages(
-    ledger: Records, expired_before_s: float, count: int
+    ledger: Records, clocks: Records, idle_s: float, count: int, above: float
 ) -> list[tuple[float, int]]:
-    """(recent outage, slot) in no order. The slot is -1 where there are too few links."""
-    worst = [(-1.0, -1)] * min(count, len(ledger) + 1)
+    """(recent outage, slot) in no order. The slot is -1 where there are too few links above."""
+    worst = [(above, -1)] * min(count, len(ledger) + 1)
     for slot, link in enumerate(ledger):
         # A few ACKs in advance, so that one early NACK does not top the list.
         outage = link["recent_nacks"] / (link["recent_sent"] + 10.0)
-        if outage > worst[0][0] and link["live"] and link["seen_s"] >= expired_before_s:
+        if outage > worst[0][0] and link["live"] and not has_expired(link, clocks, idle_s):
             heapq.heapreplace(worst, (outage, slot))
     return worst
-
-
-@kernel
-def take_changes(
-    ledger: Records, block_slots: int
-) -> tuple[NDArray[np.int16], Ints, NDArray[np.bool_]]:
-    """Each live link's rank in its block (else -1), each block's links, and whether it is dirty.
-
-    None is dirty afterwards.
-    """
-    blocks = -(-len(ledger) // block_slots)
-    ranks = np.empty(len(ledger), np.int16)
-    counts, dirty = np.zeros(blocks, np.int64), np.zeros(blocks, np.bool_)
-    for block in range(blocks):
-        for slot in range(block * block_slots, min((block + 1) * block_slots, len(ledger))):
-            link = ledger[slot]
-            ranks[slot] = counts[block] if link["live"] else -1
-            counts[block] += link["live"]
-            if link["dirty"]:
-                dirty[block], link["dirty"] = True, False
-    return ranks, counts, dirty
 
 
 @kernel

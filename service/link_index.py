@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from linkpilot.policies.interface import Ints, Records
 from linkpilot.policies.jit import inlined, kernel
+from linkpilot.service.ledger import has_expired
 
 Places = NDArray[np.int32]
 """A power of two of slots, or ABSENT."""
@@ -27,10 +28,12 @@ class LinkIndex:
         self._cleared = 0  # successors: fresh memory is slow to touch
         self._moved_rows = 0  # of the ledger, whose links are among the successors too
 
-    def look_up(self, links: NDArray[np.uint64], expired_before_s: float) -> tuple[Ints, int]:
+    def look_up(
+        self, links: NDArray[np.uint64], clocks: Records, idle_s: float
+    ) -> tuple[Ints, int]:
         """Each link's slot, and how many are ABSENT. An expired link is absent."""
         slots = np.empty(len(links), np.int64)
-        absent = _look_up(self._places, self._ledger, self._salt, links, expired_before_s, slots)
+        absent = _look_up(self._places, self._ledger, self._salt, links, clocks, idle_s, slots)
         return slots, absent
 
     def insert(self, slots: Ints) -> None:
@@ -99,13 +102,14 @@ def _look_up(
     ledger: Records,
     salt: int,
     links: NDArray[np.uint64],
-    expired_before_s: float,
+    clocks: Records,
+    idle_s: float,
     slots: Ints,
 ) -> int:
     absent = 0
     for row in range(len(links)):
         slot = places[_position(places, ledger, links[row], salt)]
-        if slot == ABSENT or ledger[slot]["seen_s"] < expired_before_s:
+        if slot == ABSENT or has_expired(ledger[slot], clocks, idle_s):
             slot = ABSENT
             absent += 1
         slots[row] = slot

@@ -40,7 +40,7 @@ _COUNTERS = {
     Total.DUPLICATES: ("duplicate_requests", "Repeated requests, whose feedback was skipped."),
     Total.CREATED: ("links_created", "Links created."),
     Total.EXPIRED: ("links_expired", "Links dropped for being idle."),
-    Total.REBASES: ("clock_rebases", "Times that the caller's clock jumped back."),
+    Total.REBASES: ("clock_rebases", "Times that a step's time continued no known clock."),
 }
 # Sums that can fall, and so cannot be counters.
 _SUMS = {

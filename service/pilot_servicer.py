@@ -11,9 +11,10 @@ from linkpilot.api.rows import Decisions, Measurements, Outcomes
 from linkpilot.api.step_codec import decode_step, encode_decisions, for_stream
 from linkpilot.service.call_stats import CallStats
 from linkpilot.service.handlers import Context
+from linkpilot.service.long_steps import run_in_parts
 from linkpilot.service.polling import Polling
 from linkpilot.service.state.keeper import Keeper
-from linkpilot.service.streams import Streams
+from linkpilot.service.streams import Stream, Streams
 from linkpilot.v1 import pilot_pb2
 
 
@@ -28,6 +29,8 @@ class PilotServicer:
         asked_s = time.perf_counter()
         if not self._keeper.is_ready(step.cell, step.profile):
             await self._keeper.prepare(step.cell, step.profile)
+        if not all_or_nothing and self._engine.is_costly(step):
+            return await run_in_parts(self._keeper, step)
         decisions = self._engine.run(step, all_or_nothing)
         self._polling.note_reply(asked_s, time.perf_counter())
         return decisions
@@ -63,17 +66,24 @@ class PilotServicer:
 
     async def StepStream(self, context: Context) -> None:
         with self._streams.opened() as stream:
-            while (received := await context.read()) is not grpc.aio.EOF:
-                started_s = time.perf_counter()
-                request = pilot_pb2.StepStreamRequest.FromString(received).step
-                step = decode_step(request)
-                if step.cell != stream.cell:
-                    stream.serve(step.cell)
-                reply = for_stream(encode_decisions(await self._run(step), request.request_id))
-                stream.writing_since_s = now_s = time.perf_counter()
-                self._stream_latencies.add(now_s - started_s)
-                await context.write(reply)
-                stream.writing_since_s = None
+            while await self._answer(context, stream):
+                pass
+
+    async def _answer(self, context: Context, stream: Stream) -> bool:
+        """A function of its own, so that an idle stream holds nothing of its last request."""
+        if (received := await context.read()) is grpc.aio.EOF:
+            return False
+        started_s = time.perf_counter()
+        request = pilot_pb2.StepStreamRequest.FromString(received).step
+        step = decode_step(request)
+        if step.cell != stream.cell:
+            stream.serve(step.cell)
+        reply = for_stream(encode_decisions(await self._run(step), request.request_id))
+        stream.writing_since_s = now_s = time.perf_counter()
+        self._stream_latencies.add(now_s - started_s)
+        await context.write(reply)
+        stream.writing_since_s = None
+        return True
 
 
 def _step_of_report(request: pilot_pb2.ReportRequest) -> Step:

@@ -1,35 +1,105 @@
-"""Remembers which (source, sequence) pairs a cell has applied."""
+"""Remembers which (source, sequence) pairs a cell has applied, and notices a restarted source."""
+
+import zlib
+from dataclasses import dataclass, field
 
 from linkpilot.api.errors import InvalidError
 from linkpilot.api.limits import check_name
+from linkpilot.api.request import Step
+from linkpilot.api.rows import Rejection
 
 WINDOW = 4_096
 MAX_SOURCES = 256  # per cell; the one silent for longest is forgotten
 _WINDOW_BITS = (1 << WINDOW) - 1
+# A source's first requests, where a restarted caller begins again, and a sample of later ones.
+_FIRST_DIGESTS, _DIGEST_EVERY = 16, 64
+MOST_DIGESTS = _FIRST_DIGESTS + WINDOW // _DIGEST_EVERY
+_LATEST_RETRY = 256  # further behind, a repeat is replayed from a log, and so has its first time
+
+Digest = tuple[int, float | None]
+"""A CRC-32 of a request's feedback, and its time."""
+
+
+@dataclass(slots=True)
+class Source:
+    newest: int
+    applied: int = 0  # bit n says that `newest - n` was applied
+    digests: dict[int, Digest] = field(default_factory=dict)  # by sequence, oldest first
+
+    def has_restarted(self, step: Step) -> bool:
+        """Whether this request has the number of another."""
+        if (known := self.digests.get(step.sequence)) is None or not _has_feedback(step):
+            return False
+        feedback, time_s = _digest(step)
+        is_old = self.newest - step.sequence > _LATEST_RETRY
+        return feedback != known[0] or (is_old and time_s != known[1])
 
 
 class Retries:
     def __init__(self) -> None:
-        # source -> (newest sequence, bits); bit n says that `newest - n` was applied.
-        self.sources: dict[str, tuple[int, int]] = {}
+        self.sources: dict[str, Source] = {}
 
-    def is_repeat(self, source: str, sequence: int) -> bool:
-        if source not in self.sources:
-            check_name("source", source)
+    def is_repeat(self, step: Step) -> bool:
+        source = self.sources.get(step.source)
+        if source is None:
+            check_name("source", step.source)
             return False
-        newest, applied = self.sources[source]
-        if newest - sequence >= WINDOW:
+        behind = source.newest - step.sequence
+        if behind < 0 or source.has_restarted(step):
+            return False
+        if behind >= WINDOW:
             raise InvalidError(
-                f"sequence {sequence} of source {source!r} is {WINDOW} or more behind its newest, "
-                f"{newest}, so a repeat cannot be told; a restarted caller needs a new source"
+                f"sequence {step.sequence} of source {step.source!r} is {WINDOW} or more behind "
+                f"its newest, {source.newest}, so a repeat cannot be told; a restarted caller "
+                "needs a new source"
             )
-        return sequence <= newest and bool(applied >> (newest - sequence) & 1)
+        return bool(source.applied >> behind & 1)
 
-    def record(self, source: str, sequence: int) -> None:
-        newest, applied = self.sources.pop(source, (sequence, 0))
-        if sequence > newest:
-            applied = applied << min(sequence - newest, WINDOW) & _WINDOW_BITS
-            newest = sequence
-        self.sources[source] = (newest, applied | 1 << (newest - sequence))
+    def doubts_about(self, repeat: Step) -> tuple[Rejection, ...]:
+        """A restarted caller that says just what it said before passes for one that replays."""
+        source = self.sources[repeat.source]
+        is_first = repeat.sequence == next(iter(source.digests), None)
+        if not (is_first and source.newest - repeat.sequence > _LATEST_RETRY):
+            return ()
+        reason = (
+            f"source {repeat.source!r} sent these same rows under this sequence long ago, so they "
+            "are skipped as a repeat; a restarted caller needs a new source"
+        )
+        tables = {"outcomes": repeat.outcomes, "measurements": repeat.measurements}
+        return tuple(
+            Rejection(row, reason, name)
+            for name in tables
+            for row in range(len(tables[name] or ()))
+        )
+
+    def record(self, step: Step) -> None:
+        sequence, source = step.sequence, self.sources.pop(step.source, None)
+        if source is None or (sequence <= source.newest and source.has_restarted(step)):
+            source = Source(sequence)
+        if sequence > source.newest:
+            source.applied = source.applied << min(sequence - source.newest, WINDOW) & _WINDOW_BITS
+            source.newest = sequence
+        source.applied |= 1 << (source.newest - sequence)
+        digests = source.digests
+        is_sampled = len(digests) < _FIRST_DIGESTS or sequence % _DIGEST_EVERY == 0
+        if is_sampled and _has_feedback(step):
+            digests[sequence] = _digest(step)
+            if len(digests) > MOST_DIGESTS:
+                del digests[list(digests)[_FIRST_DIGESTS]]
+        self.sources[step.source] = source
         if len(self.sources) > MAX_SOURCES:
             del self.sources[next(iter(self.sources))]
+
+
+def _has_feedback(step: Step) -> bool:
+    return step.outcomes is not None or step.measurements is not None
+
+
+def _digest(step: Step) -> Digest:
+    checksum = 0
+    for rows in (step.outcomes, step.measurements):
+        for name in rows.__slots__ if rows else ():
+            # A column of zeros means the same as none, and Report fills in what Step leaves out.
+            if (column := getattr(rows, name)).any():
+                checksum = zlib.crc32(column, checksum)
+    return checksum, step.time_s

@@ -13,6 +13,7 @@ from linkpilot.api.limits import MAX_COUNT, MAX_LOSS, MAX_SNR_DB, MAX_TIME_S
 from linkpilot.api.rows import Kind
 from linkpilot.policies.interface import Floats, Ints, Records
 from linkpilot.policies.jit import inlined, kernel
+from linkpilot.service.clock import TOLERANCE_S
 
 Verdicts = NDArray[np.uint8]
 
@@ -36,7 +37,6 @@ class Verdict(IntEnum):
 
 
 FIRST_REJECTION = int(Verdict.ARM)
-_AHEAD_S = 1.0  # clocks of a caller's parts differ a little; further ahead is a mistake
 
 # What a profile accepts, as one record so that it costs one argument.
 RULES = np.dtype(
@@ -54,7 +54,8 @@ REASONS = {
     Verdict.ARM: "arm must be a whole number from 0 to {last_arm}",
     Verdict.COUNT: f"acks and nacks must be whole numbers from 0 to {MAX_COUNT:,}",
     Verdict.KIND: "unknown kind of outcome",
-    Verdict.TIME: f"time_s must be finite seconds, at most {_AHEAD_S:g} s after the step's",
+    Verdict.TIME: f"time_s must be finite seconds (not ms, µs or ns), at most {TOLERANCE_S:g} s "
+    "after the step's",
     Verdict.LOSS: f"loss must be finite and within ±{MAX_LOSS:g}",
     Verdict.LOSS_BELOW_FLOOR: "loss is below the profile's loss_floor of {loss_floor}",
     Verdict.LOSS_UNEXPECTED: 'the profile learns from acks and nacks; a loss needs loss="reported"',
@@ -66,22 +67,13 @@ REASONS = {
 
 @inlined
 def _row_time_s(times_s: Floats, row: int, now_s: float, offset_s: float) -> float:
-    """On the cell's clock, or NaN if it cannot be right."""
+    """As policies see it, or NaN if it cannot be right."""
     if len(times_s) == 0:
         return now_s
     time_s: float = times_s[row] + offset_s
-    if abs(times_s[row]) <= MAX_TIME_S and time_s <= now_s + _AHEAD_S:
+    if abs(times_s[row]) <= MAX_TIME_S and time_s <= now_s + TOLERANCE_S:
         return min(time_s, now_s)
     return math.nan
-
-
-@kernel
-def newest_time_s(times_s: Floats) -> float:
-    newest_s = -math.inf
-    for time_s in times_s:
-        if abs(time_s) <= MAX_TIME_S:
-            newest_s = max(newest_s, time_s)
-    return newest_s
 
 
 @inlined

@@ -48,6 +48,7 @@ _OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     ("grpc.http2.min_ping_interval_without_data_ms", 5_000),  # admits the Client's keepalive
     ("grpc.keepalive_time_ms", 60_000),  # frees the streams of callers that vanished
+    ("grpc.http2.ping_timeout_ms", 20_000),
 )
 _DRAIN_S = 2.0
 _HOUSEKEEPING_EVERY_S = 1.0

@@ -1,5 +1,6 @@
 """Everything one Engine holds (profiles, cells, tables) and the lifetime of each."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -43,6 +44,7 @@ class Site:
             self.catalog.setups[profile.name] = table.setup
             self.cells[cell.name] = cell
             cell.tables[profile.name] = table
+            cell.times[profile.name] = cell.time_of(profile.name, self.server_clock_s())
             published = self.tallies.get(cell.name, profile.name, profile.arm_count)
             published.add(table.tally)
             table.tally = published
@@ -58,6 +60,7 @@ class Site:
         self.catalog.setups.pop(name, None)
         self.tallies.drop(profile=name)
         for cell in self.cells.values():
+            cell.times.pop(name, None)
             if name in cell.tables:
                 cell.tables.pop(name).release()
 
@@ -76,9 +79,8 @@ class Site:
             self.limits = self.usage.limits = self._limits
 
     def view(self, cell: Cell, table: Table) -> View:
-        clock = cell.current_clock(self.server_clock_s())
-        expired_before_s = clock.active_s - self.limits.link_idle_s
-        return View(cell.name, table.setup.profile.name, table, clock, expired_before_s)
+        profile, server_s = table.setup.profile.name, self.server_clock_s()
+        return View(cell.name, profile, table, cell.time_of(profile, server_s).as_of(server_s))
 
     def sweep(self) -> Iterator[None]:
         """Free idle links and cells, in short turns between which anything may change.
@@ -86,19 +88,20 @@ class Site:
         Steps treat an idle link as gone whether or not it was swept, so timing alters no decision.
         """
         for name in list(self.cells):
-            cell = self.cells.get(name)
-            if cell and self.server_clock_s() - cell.called_s > self.limits.cell_idle_s:
-                self.drop_cell(name)
-            elif cell:
+            if cell := self.cells.get(name):
                 for profile in list(cell.tables):
                     yield from self._sweep_table(cell, profile)
+            cell = self.cells.get(name)
+            if cell and not cell.tables and self._is_deserted(cell.called_s):
+                self.drop_cell(name)
             yield
 
     def _sweep_table(self, cell: Cell, profile: str) -> Iterator[None]:
         start = 0
         while self.cells.get(cell.name) is cell and (table := cell.tables.get(profile)):
-            expired_before_s = self.view(cell, table).expired_before_s
-            table.expire(table.idle_slots(start, start + _SWEEP_ROWS, expired_before_s))
+            time = self.view(cell, table).time
+            idle_s = -math.inf if self._is_deserted(cell.times[profile].server_s) else table.idle_s
+            table.expire(table.idle_slots(start, start + _SWEEP_ROWS, time, idle_s))
             if table.size == 0:
                 cell.tables.pop(profile).release()
                 yield from table.free_in_turns()
@@ -107,3 +110,6 @@ class Site:
             if start >= len(table.ledger):
                 return
             yield
+
+    def _is_deserted(self, called_s: float) -> bool:
+        return self.server_clock_s() - called_s > self.limits.cell_idle_s

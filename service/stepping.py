@@ -10,7 +10,7 @@ from linkpilot.api.request import Step
 from linkpilot.api.rows import Decisions, Measurements, Outcomes, Rejection
 from linkpilot.policies.interface import CHOICE, MEASUREMENT, OUTCOME, Records
 from linkpilot.service import ledger
-from linkpilot.service.clock import Clock
+from linkpilot.service.clock import Time
 from linkpilot.service.link_index import ABSENT
 from linkpilot.service.screening import (
     FIRST_REJECTION,
@@ -30,16 +30,21 @@ class _Screened(NamedTuple):
 
 
 def run_step(
-    table: Table, step: Step, clock: Clock, expired_before_s: float, all_or_nothing: bool
+    table: Table, step: Step, time: Time, all_or_nothing: bool = False, is_new: bool = True
 ) -> Decisions:
-    """Nothing can fail once links are created, and nothing changes before that."""
+    """Nothing can fail once links are created, and nothing changes before that.
+
+    A step that is not new continues the schedules of the one before.
+    """
+    if table.before_change:
+        table.before_change(table.look_up(links_named(step))[0])
     outcomes = measurements = None
-    slots, absent = table.look_up(step.links, expired_before_s)
+    slots, absent = table.look_up(step.links, time)
     if step.outcomes is not None:
-        outcomes = _screen_outcomes(table, step.outcomes, clock, expired_before_s)
+        outcomes = _screen_outcomes(table, step.outcomes, time)
         absent += outcomes.absent
     if step.measurements is not None:
-        measurements = _screen_measurements(table, step.measurements, clock, expired_before_s)
+        measurements = _screen_measurements(table, step.measurements, time)
         absent += measurements.absent
     if all_or_nothing:
         for screened in filter(None, (outcomes, measurements)):
@@ -47,35 +52,38 @@ def run_step(
                 raise InvalidError(table.setup.reason(Verdict(worst)))
     if absent:
         feedback = [each for each in (outcomes, measurements) if each is not None]
-        slots = _create_absent(table, step.links, slots, feedback, clock)
+        slots = _create_absent(table, step.links, slots, feedback, time)
     if len(step.reset):
-        known, _ = table.look_up(step.reset, expired_before_s)
-        table.reset(known[known != ABSENT], clock)
+        known, _ = table.look_up(step.reset, time)
+        table.reset(known[known != ABSENT], time)
 
     policy, totals = table.setup.policy, table.tally.totals
     rejected: tuple[Rejection, ...] = ()
     if outcomes is not None:
         rows = outcomes.accepted
-        policy.observe(table.state, table.blocked, rows, clock.now_s)
+        policy.observe(table.state, table.blocked, rows, time.now_s)
         rates, window = table.setup.arm_rates, table.setup.recent_window
         ledger.record_outcomes(
-            table.ledger, totals, rows, rates, window, clock.now_s, clock.active_s
+            table.ledger, totals, rows, rates, window, time.now_s, time.clocks, time.dated_by
         )
         if len(rows) < len(outcomes.links):
             rejected += _account_for_unused(table, outcomes.verdicts, "outcomes")
     if measurements is not None:
         rows = measurements.accepted
-        policy.measure(table.state, rows, clock.now_s)
-        ledger.record_measurements(table.ledger, totals, rows, clock.active_s)
+        policy.measure(table.state, rows, time.now_s)
+        ledger.record_measurements(table.ledger, totals, rows, time.clocks, time.dated_by)
         if len(rows) < len(measurements.links):
             rejected += _account_for_unused(table, measurements.verdicts, "measurements")
-    return _decide(table, slots, step, clock, rejected)
+    return _decide(table, slots, step, time, rejected, is_new)
 
 
-def _screen_outcomes(
-    table: Table, given: Outcomes, clock: Clock, expired_before_s: float
-) -> _Screened:
-    slots, absent = table.look_up(given.link, expired_before_s)
+def links_named(step: Step) -> Ids:
+    feedback = [rows.link for rows in (step.outcomes, step.measurements) if rows is not None]
+    return np.concatenate([step.links, *feedback])
+
+
+def _screen_outcomes(table: Table, given: Outcomes, time: Time) -> _Screened:
+    slots, absent = table.look_up(given.link, time)
     accepted, verdicts = np.empty(len(slots), OUTCOME), np.empty(len(slots), np.uint8)
     count = screen_outcomes(
         table.setup.rules,
@@ -86,18 +94,16 @@ def _screen_outcomes(
         given.loss,
         given.time_s,
         given.kind,
-        clock.now_s,
-        clock.offset_s or 0.0,
+        time.now_s,
+        time.offset_s,
         accepted,
         verdicts,
     )
     return _Screened(given.link, accepted[:count], verdicts, absent)
 
 
-def _screen_measurements(
-    table: Table, given: Measurements, clock: Clock, expired_before_s: float
-) -> _Screened:
-    slots, absent = table.look_up(given.link, expired_before_s)
+def _screen_measurements(table: Table, given: Measurements, time: Time) -> _Screened:
+    slots, absent = table.look_up(given.link, time)
     accepted, verdicts = np.empty(len(slots), MEASUREMENT), np.empty(len(slots), np.uint8)
     count = screen_measurements(
         table.setup.rules,
@@ -107,8 +113,8 @@ def _screen_measurements(
         given.cqi,
         given.beam,
         given.time_s,
-        clock.now_s,
-        clock.offset_s or 0.0,
+        time.now_s,
+        time.offset_s,
         accepted,
         verdicts,
     )
@@ -116,7 +122,7 @@ def _screen_measurements(
 
 
 def _create_absent(
-    table: Table, links: Ids, slots: Ints, feedback: list[_Screened], clock: Clock
+    table: Table, links: Ids, slots: Ints, feedback: list[_Screened], time: Time
 ) -> Ints:
     """Create links that need a decision or have good feedback. Returns the slots of `links`."""
     wanted = [(links, slots)]
@@ -125,7 +131,7 @@ def _create_absent(
     absent = np.concatenate([ids[found == ABSENT] for ids, found in wanted])
     _, first_rows = np.unique(absent, return_index=True)
     # In the caller's order, so that its later steps walk memory forwards.
-    table.create(absent[np.sort(first_rows)], clock)
+    table.create(absent[np.sort(first_rows)], time)
     for ids, found in wanted:
         found[:] = table.look_up(ids)[0]
     return slots
@@ -147,7 +153,7 @@ def _account_for_unused(table: Table, verdicts: Verdicts, name: str) -> tuple[Re
 
 
 def _decide(
-    table: Table, slots: Ints, step: Step, clock: Clock, rejected: tuple[Rejection, ...]
+    table: Table, slots: Ints, step: Step, time: Time, rejected: tuple[Rejection, ...], is_new: bool
 ) -> Decisions:
     rows = len(slots)
     arms = np.empty((rows, step.schedule), np.int64)
@@ -156,7 +162,7 @@ def _decide(
         choices = np.zeros(rows, CHOICE)
         choices["slot"] = slots
         tally = table.tally
-        table.setup.policy.choose(table.state, table.blocked, choices, arms, step.hold, clock.now_s)
+        table.setup.policy.choose(table.state, table.blocked, choices, arms, step.hold, time.now_s)
         ledger.record_decisions(
             table.ledger,
             tally.totals,
@@ -165,6 +171,9 @@ def _decide(
             arms,
             fallback,
             flags,
-            clock.active_s,
+            time.now_s,
+            time.clocks,
+            time.dated_by,
+            is_new,
         )
     return Decisions(arms, fallback, flags, rejected)

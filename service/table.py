@@ -11,7 +11,7 @@ from linkpilot.api.columns import Ids, Ints
 from linkpilot.api.errors import LimitError
 from linkpilot.api.limits import check_limit
 from linkpilot.service.catalog import Setup
-from linkpilot.service.clock import Clock
+from linkpilot.service.clock import Time
 from linkpilot.service.ledger import LEDGER, Total
 from linkpilot.service.limits import Limits
 from linkpilot.service.link_index import ABSENT, MOST_BYTES_PER_LINK, LinkIndex, link_seeds
@@ -19,7 +19,8 @@ from linkpilot.service.tallies import Tally
 from linkpilot.service.turns import FREED_PER_TURN_BYTES
 
 _MOST_SPARE_BYTES = 2**19  # zeroing more than this at once would hold decisions up
-_INDEX_BYTES_PER_LINK = MOST_BYTES_PER_LINK + 4  # and the list of free slots
+_INDEX_BYTES_PER_LINK = MOST_BYTES_PER_LINK + 8  # with the free slots, and places in the store
+_ANY_CLOCKS = Time.starting_at(0.0).clocks
 
 
 class Usage:
@@ -53,6 +54,8 @@ class Table:
         empty_state = setup.policy.new_state(0)
         self.state = empty_state._make(array.copy() for array in empty_state)
         self.size = 0
+        self.limited_links = 0
+        self.idle_s = float(usage.limits.link_idle_s)
         self.bytes_per_link = _INDEX_BYTES_PER_LINK + sum(
             array.itemsize * math.prod(array.shape[1:]) for array in self.arrays().values()
         )
@@ -66,33 +69,38 @@ class Table:
         state = {f"policy.{name}": array for name, array in self.state._asdict().items()}
         return {"ledger": self.ledger, "blocked": self.blocked, **state}
 
-    def look_up(self, links: Ids, expired_before_s: float = -math.inf) -> tuple[Ints, int]:
-        """Each link's slot or ABSENT, and how many are absent."""
-        return self._index.look_up(links, expired_before_s)
+    def look_up(self, links: Ids, time: Time | None = None) -> tuple[Ints, int]:
+        """Each link's slot or ABSENT, and how many are absent. Given a time, expired ones are."""
+        if time is None:
+            return self._index.look_up(links, _ANY_CLOCKS, math.inf)
+        return self._index.look_up(links, time.clocks, self.idle_s)
 
-    def create(self, links: Ids, clock: Clock) -> None:
-        """Add these distinct links, in place of any that have expired. All or nothing."""
+    def check_room(self, links: Ids, time: Time) -> int:
+        """Raise LimitError unless these links fit. Returns a size that would hold them."""
+        try:
+            return self._size_with(links)
+        except LimitError:
+            self.expire(self.idle_slots(0, len(self.ledger), time, self.idle_s))
+            return self._size_with(np.unique(links))
+
+    def create(self, links: Ids, time: Time) -> None:
+        """Add these distinct links, or none. One that has expired keeps only its allowed arms."""
         if len(links) == 0:
             return
-        try:
-            self.reserve(self.size + self.look_up(links)[1])
-        except LimitError:
-            # A refused step leaves the clock alone, so a full table would otherwise stay full.
-            expired_before_s = clock.active_s - self._usage.limits.link_idle_s
-            self.expire(self.idle_slots(0, len(self.ledger), expired_before_s))
-            self.reserve(self.size + self.look_up(links)[1])
-        old_slots, _ = self.look_up(links)
-        self.expire(old_slots[old_slots != ABSENT])
-        free_count = len(self.ledger) - self.size
-        slots = self._free[free_count - len(links) : free_count][::-1].astype(np.int64)
-        self.ledger["link"][slots] = links
-        self.blocked[slots] = self.setup.blocked_by_default
-        self.reset(slots, clock)
-        self._index.insert(slots)
-        self._count(len(links))
+        if (size := self.check_room(links, time)) > self.size:
+            self.reserve(size)
+        slots, new = self.look_up(links)
+        is_new, free_count = slots == ABSENT, len(self.ledger) - self.size
+        slots[is_new] = new_slots = self._free[free_count - new : free_count][::-1].astype(np.int64)
+        self.ledger["link"][new_slots] = links[is_new]
+        self.blocked[new_slots] = self.setup.blocked_by_default
+        self.reset(slots, time)
+        self._index.insert(new_slots)
+        self._count(new)
         self.tally.totals[Total.CREATED] += len(links)
+        self.tally.totals[Total.EXPIRED] += len(links) - new
 
-    def reset(self, slots: Ints, clock: Clock) -> None:
+    def reset(self, slots: Ints, time: Time) -> None:
         if len(slots) == 0:
             return
         if self.before_change:
@@ -100,21 +108,29 @@ class Table:
         fresh = np.zeros(len(slots), LEDGER)
         fresh["link"] = links = self.ledger["link"][slots]
         fresh["live"] = fresh["dirty"] = True
-        fresh["seen_s"] = clock.active_s
+        fresh["clock"], fresh["seen_s"] = time.current, time.clocks["active_s"][time.current]
         self.ledger[slots] = fresh
         seeds = link_seeds(links, self.setup.seed)
-        self.setup.policy.reset(self.state, slots, seeds, clock.now_s)
+        self.setup.policy.reset(self.state, slots, seeds, time.now_s)
 
-    def block(self, slots: Ints, blocked: NDArray[np.uint64], clock: Clock) -> None:
+    def block(self, slots: Ints, blocked: NDArray[np.uint64], time: Time) -> None:
         if self.before_change:
             self.before_change(slots)
+        self.limited_links -= int(self.is_limited(slots).sum())
         self.blocked[slots] = blocked
-        self.ledger["seen_s"][slots], self.ledger["dirty"][slots] = clock.active_s, True
+        self.limited_links += int(self.is_limited(slots).sum())
+        self.ledger["seen_s"][slots] = time.clocks["active_s"][self.ledger["clock"][slots]]
+        self.ledger["dirty"][slots] = True
+
+    def is_limited(self, slots: Ints) -> NDArray[np.bool_]:
+        """Whether `block` has barred some of these links' arms."""
+        return np.asarray((self.blocked[slots] != self.setup.blocked_by_default).any(axis=1))
 
     def remove(self, slots: Ints) -> None:
         if self.before_change:
             self.before_change(slots)
         self._index.remove(slots)
+        self.limited_links -= int(self.is_limited(slots).sum())
         self.ledger["live"][slots], self.ledger["dirty"][slots] = False, True
         free_count = len(self.ledger) - self.size
         self._free[free_count : free_count + len(slots)] = slots
@@ -125,14 +141,21 @@ class Table:
             self.remove(slots)
             self.tally.totals[Total.EXPIRED] += len(slots)
 
-    def idle_slots(self, start: int, stop: int, expired_before_s: float) -> Ints:
-        rows = self.ledger[start:stop]
-        return start + np.flatnonzero(rows["live"] & (rows["seen_s"] < expired_before_s))
+    def has_expired(self, slots: Ints | slice, time: Time, idle_s: float) -> NDArray[np.bool_]:
+        active_s = time.clocks["active_s"][self.ledger["clock"][slots]]
+        return np.asarray(self.ledger["seen_s"][slots] < active_s - idle_s)
+
+    def idle_slots(self, start: int, stop: int, time: Time, idle_s: float) -> Ints:
+        """Those that may be freed. A link with a limit stays, since a limit must never lapse."""
+        rows = slice(start, stop)
+        is_idle = self.ledger["live"][rows] & self.has_expired(rows, time, idle_s)
+        slots = start + np.flatnonzero(is_idle)
+        return slots[~self.is_limited(slots)]
 
     def reserve(self, size: int) -> None:
         """Make room for this many links, or raise LimitError."""
         old = len(self.ledger)
-        self._usage.check_room(size - self.size, max(0, size - old) * self.bytes_per_link)
+        self._check_size(size)
         if size <= old:
             return
         capacity = size + min(size // 4, _MOST_SPARE_BYTES // self.bytes_per_link)
@@ -146,6 +169,7 @@ class Table:
         free = np.flatnonzero(~self.ledger["live"])[::-1]
         self._free[: len(free)] = free
         self._count(len(self.ledger) - len(free) - self.size)
+        self.limited_links = int(self.is_limited(np.flatnonzero(self.ledger["live"])).sum())
         self._index.rebuild()
 
     def release(self) -> None:
@@ -159,6 +183,16 @@ class Table:
         for capacity in range(len(self.ledger) - turn_links, 0, -turn_links):
             self._resize(capacity)
             yield
+
+    def _size_with(self, links: Ids) -> int:
+        size = self.size + self.look_up(links)[1]
+        if size > self.size:
+            self._check_size(size)
+        return size
+
+    def _check_size(self, size: int) -> None:
+        more_bytes = max(0, size - len(self.ledger)) * self.bytes_per_link
+        self._usage.check_room(size - self.size, more_bytes)
 
     def _resize(self, capacity: int) -> None:
         for array in (*self.arrays().values(), self._free):

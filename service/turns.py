@@ -15,10 +15,10 @@ class Turns:
         self.serving = serving  # until then, and afterwards, there is nobody to make way for
         self._ends_s = 0.0
 
-    async def make_way(self) -> None:
-        """Call this between small pieces of work."""
+    async def make_way(self, is_quiet: bool = False) -> None:
+        """Call this between small pieces of work. While it `is_quiet`, pauses are brief."""
         paused_s = time.perf_counter()
         if self.serving and paused_s >= self._ends_s:
-            await asyncio.sleep(_PAUSE_S)
+            await asyncio.sleep(0 if is_quiet else _PAUSE_S)
             now_s = time.perf_counter()
             self._ends_s = now_s + max(_TURN_S, _LEAST_SHARE * (now_s - paused_s))

@@ -3,13 +3,11 @@
 `python -m linkpilot.service.warm_up` fills the kernel cache ahead of time.
 """
 
-import numpy as np
-
 from linkpilot.api.profile import Profile
 from linkpilot.api.rows import Measurements, Outcomes
 from linkpilot.service.engine import Engine
-from linkpilot.service.ledger import LEDGER, take_changes
 from linkpilot.service.metrics import EngineMetrics
+from linkpilot.service.state.placement import Placement
 
 # One for each family of kernels.
 _PROFILES = (
@@ -34,7 +32,7 @@ def warm_up() -> None:
         engine.get_link(profile.name, 0)
         engine.delete_link(profile.name, 1)
     engine.list_links(worst_first=True)
-    take_changes(np.zeros(1, LEDGER), 1)
+    Placement(1).revise(engine.site.cells[""].tables["tracker"].ledger)
     list(EngineMetrics(engine).collect())
 
 

@@ -30,6 +30,8 @@ _DECISIONS_SAMPLED = 100
 class Tracker(Policy[TrackerState]):
     """Draws no random numbers: probes and schedules follow counters."""
 
+    plans_schedules = True
+
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self.ladder = build_rungs(problem)

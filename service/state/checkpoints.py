@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
@@ -14,10 +15,19 @@ from linkpilot.service.state.arena import Arena
 from linkpilot.service.state.edits import apply_edit, check_edit
 from linkpilot.service.state.health import Health
 from linkpilot.service.state.loading import load_cell, reading
+from linkpilot.service.state.locks import CellLocks
 from linkpilot.service.state.profiles import StoredProfiles
 from linkpilot.service.state.records import EDIT_PREFIX, Edit
-from linkpilot.service.state.snapshot import take_snapshot
-from linkpilot.service.state.store import Change, Copied, Store, Updates, moving_error
+from linkpilot.service.state.snapshot import Placements, take_snapshot
+from linkpilot.service.state.store import (
+    DISPOSABLE,
+    DISPOSABLE_KEY,
+    Change,
+    Copied,
+    Store,
+    Updates,
+    moving_error,
+)
 from linkpilot.service.turns import Turns
 
 # Cells share a transaction up to this size. It bounds the copies in memory, and an edit's wait.
@@ -32,7 +42,8 @@ class _Copy:
     epoch: int = 0
     sequence: int = 0  # of the last change sent
     stored_sequence: int = 0  # and of the last that the store took
-    checksums: dict[str, int] = field(default_factory=dict)
+    keys: set[str] = field(default_factory=set)
+    placements: Placements = field(default_factory=WeakKeyDictionary)
     mark: object = None  # the cell has not changed while its mark is this
     in_doubt: bool = False  # only storing the whole cell will settle it
 
@@ -43,8 +54,14 @@ class _Copy:
 
 class Checkpoints:
     def __init__(
-        self, engine: Engine, store: Store, profiles: StoredProfiles, health: Health
+        self,
+        engine: Engine,
+        store: Store,
+        profiles: StoredProfiles,
+        health: Health,
+        learning: CellLocks,
     ) -> None:
+        self._learning = learning
         self.turns = Turns()
         self.lock = asyncio.Lock()  # one writer at a time, so that changes arrive in order
         self.leased = False  # whether only cells that were loaded may be stored
@@ -56,8 +73,8 @@ class Checkpoints:
         """A lone server loads all that it held, even past limits that have since been lowered."""
         stored = await asyncio.to_thread(self._store.read_cell, name)
         with reading(f"{self._store.name}: cell {name!r}"):
-            generations = self._profiles.generations
-            await load_cell(self._engine, name, stored, generations, self.turns, self.leased)
+            identities = self._profiles.identities
+            await load_cell(self._engine, name, stored, identities, self.turns, self.leased)
         # Loading packs links into other slots, and so other blocks.
         self._copies[name] = _Copy(epoch, in_doubt=bool(stored))
 
@@ -108,19 +125,24 @@ class Checkpoints:
             check_edit(self._engine, name, edit)
             edit = replace(edit, generation=self._profiles.generation_of(edit.profile))
             key = f"{EDIT_PREFIX}{copy.sequence:020}"
-            if not await self._write([copy.change(name, {key: records.encode(key, edit)})]):
+            updates = {key: records.encode(key, edit), DISPOSABLE_KEY: None}
+            if not await self._write([copy.change(name, updates)]):
                 raise UnavailableError(f"the store refused a change to cell {name!r}")
-            copy.checksums[key], copy.mark = 0, _EDITED
+            copy.keys.add(key)
+            copy.mark = _EDITED
             try:
                 if copy is self._copies.get(name):
                     apply_edit(self._engine, name, edit)
             except LinkpilotError:
-                await self._write([copy.change(name, {key: None})])
+                was = DISPOSABLE if DISPOSABLE_KEY in copy.keys else None
+                await self._write([copy.change(name, {key: None, DISPOSABLE_KEY: was})])
                 raise
+            copy.keys.discard(DISPOSABLE_KEY)
 
     async def whole_cell(self, name: str) -> Copied:
         """From memory if the cell is here, so that this works with a full disk."""
         async with self.lock:
+            await self._learning.until_free(name)
             if (cell := self._engine.site.cells.get(name)) and (copy := self._copy_of(name)):
                 copy.in_doubt = True
                 return (await self._snapshot(cell, {}, Arena()))[0]
@@ -144,6 +166,7 @@ class Checkpoints:
                 await self.turns.make_way()
                 await self._profiles.store_new()
                 name = waiting.pop()
+                await self._learning.until_free(name)
                 copy = self._copy_of(name)
                 if copy and (even_unchanged or copy.in_doubt or copy.mark != self._mark(name)):
                     changes.append(await self._change(name, copy))
@@ -159,20 +182,22 @@ class Checkpoints:
 
     async def _change(self, name: str, copy: _Copy) -> Change:
         site, whole = self._engine.site, copy.in_doubt
-        stored = {} if whole else copy.checksums
+        stored = set() if whole else copy.keys
+        if whole:
+            copy.placements.clear()
         changed: Copied = {}
-        copy.mark, copy.checksums, copy.in_doubt = self._mark(name), {}, True
+        copy.mark, copy.keys, copy.in_doubt = self._mark(name), set(), True
         if cell := site.cells.get(name):
-            changed, copy.checksums = await self._snapshot(cell, stored, self._arena)
+            changed, copy.keys = await self._snapshot(cell, copy.placements, self._arena)
         copy.in_doubt = False
-        deleted = dict.fromkeys(stored.keys() - copy.checksums)
+        deleted = dict.fromkeys(stored - copy.keys)
         return copy.change(name, {**deleted, **changed}, whole)
 
     async def _snapshot(
-        self, cell: Cell, stored: dict[str, int], arena: Arena
-    ) -> tuple[Copied, dict[str, int]]:
+        self, cell: Cell, placements: Placements, arena: Arena
+    ) -> tuple[Copied, set[str]]:
         now_s, generation_of = self._engine.site.server_clock_s(), self._profiles.generation_of
-        return await take_snapshot(cell, now_s, generation_of, stored, arena, self.turns)
+        return await take_snapshot(cell, now_s, generation_of, placements, arena, self.turns)
 
     async def _write(self, changes: list[Change]) -> bool:
         refused = {change.cell for change in changes}

@@ -33,6 +33,10 @@ class Health(Collector):
             self._complained_s = time.monotonic()
             log.error("the store failed; decisions go on from memory", reason=str(error))
 
+    def lost(self, store: str) -> None:
+        self._failures += 1
+        log.error("the stored state was deleted, and is being stored again", state=store)
+
     def succeeded(self, duty: str) -> None:
         if self.failing.keys() == {duty}:
             self._complained_s = -math.inf

@@ -15,6 +15,7 @@ from linkpilot.service.state.checkpoints import Checkpoints
 from linkpilot.service.state.edits import apply_edit, check_edit
 from linkpilot.service.state.health import Health
 from linkpilot.service.state.loading import load_contents
+from linkpilot.service.state.locks import CellLocks
 from linkpilot.service.state.profiles import StoredProfiles
 from linkpilot.service.state.records import Edit
 from linkpilot.service.state.store import Contents, Store, StoreError
@@ -28,6 +29,7 @@ class Keeper:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.metrics: list[Collector] = []
+        self.learning = CellLocks()  # held while a step's feedback is applied in parts
 
     async def start(self) -> None:
         """Load what must be there before the port opens."""
@@ -64,7 +66,7 @@ class StoreKeeper(Keeper):
         self.health = Health()
         self.metrics.append(self.health)
         self.profiles = StoredProfiles(engine, store)
-        self.checkpoints = Checkpoints(engine, store, self.profiles, self.health)
+        self.checkpoints = Checkpoints(engine, store, self.profiles, self.health, self.learning)
         self._checkpoint_every_s = checkpoint_every_s
 
     async def start(self) -> None:
@@ -83,7 +85,7 @@ class StoreKeeper(Keeper):
     async def checkpoint(self) -> None:
         started_s = time.monotonic()
         try:
-            if await self.checkpoints.save_all():
+            if await self._save_all():
                 self.health.checkpointed(started_s)
             self.health.succeeded("checkpoints")
         except LinkpilotError as error:
@@ -91,13 +93,20 @@ class StoreKeeper(Keeper):
 
     async def stop(self) -> None:
         self.checkpoints.turns.serving = False
-        save_all = self.checkpoints.save_all
         try:
             # A store that has lost part of a cell refuses it once, and then takes it whole.
-            if not (await save_all(even_unchanged=True) or await save_all()):
+            if not (await self._save_all(even_unchanged=True) or await self._save_all()):
                 raise StoreError("this server no longer holds all its leases")
         except StoreError as error:
             raise StoreError(f"learning since the last checkpoint was not saved: {error}") from None
+
+    async def _save_all(self, even_unchanged: bool = False) -> bool:
+        async with self.checkpoints.lock:
+            if await asyncio.to_thread(self.store.recreate_if_lost):
+                self.health.lost(self.store.name)
+                self.checkpoints.doubt(self.checkpoints.names())
+                await self.profiles.refresh()
+        return await self.checkpoints.save_all(even_unchanged)
 
     async def put_profile(self, profile: Profile) -> Profile:
         stored, changed = await self._administer(self.profiles.put(profile))
@@ -137,13 +146,13 @@ class StoreKeeper(Keeper):
 
     async def _restore(self, contents: Contents) -> None:
         restored = Engine(self.engine.site.limits)
-        generations = await load_contents(
+        identities = await load_contents(
             restored, contents, self.checkpoints.turns, keep_cells=True
         )
         async with self.checkpoints.lock, self.profiles.lock:
             await asyncio.to_thread(self.store.replace, contents)
             self.engine.start_over(restored.site)
-            self.profiles.start_over(contents.profiles, generations)
+            self.profiles.start_over(contents.profiles, identities)
             self.checkpoints.start_over()
 
     async def _let_others_see(self) -> None:

@@ -9,32 +9,32 @@ from linkpilot.service.catalog import Setup
 from linkpilot.service.engine import Engine
 from linkpilot.service.state import records
 from linkpilot.service.state.blocks import layout_of
-from linkpilot.service.state.loading import load_profile, reading
-from linkpilot.service.state.records import SavedProfile
+from linkpilot.service.state.loading import Identity, load_profile, reading
+from linkpilot.service.state.records import FORMAT_VERSION, SavedProfile
 from linkpilot.service.state.store import Records, Revision, Store
 
 
 class StoredProfiles:
     def __init__(self, engine: Engine, store: Store) -> None:
-        self.generations: dict[str, int] = {}
+        self.identities: dict[str, Identity] = {}
         self.revision = Revision(-1, -1)
         self._engine, self._store = engine, store
         self._stored: Records = {}  # as of `revision`. A preset in use may not be here yet.
         self.lock = asyncio.Lock()
 
     def generation_of(self, name: str) -> int:
-        return self.generations.setdefault(name, _new_generation())
+        return self._identity_of(name).generation
 
     def all_records(self) -> Records:
         setups = self._engine.site.catalog.setups
         return {
-            name: self._stored.get(name) or _record(setup, self.generation_of(name))
+            name: self._current(name) or _record(setup, self._identity_of(name))
             for name, setup in setups.items()
         }
 
-    def start_over(self, stored: Records, generations: dict[str, int]) -> None:
+    def start_over(self, stored: Records, identities: dict[str, Identity]) -> None:
         """The Engine's profiles and the store's have both been replaced by these."""
-        self._stored, self.generations = stored, generations
+        self._stored, self.identities = stored, identities
 
     async def refresh(self) -> None:
         async with self.lock:
@@ -47,12 +47,12 @@ class StoredProfiles:
             while True:
                 setup = self._engine.site.catalog.prepare(profile)
                 name = setup.profile.name
-                in_use = name in self._engine.site.catalog.setups
-                generation = self.generation_of(name) if in_use else _new_generation()
-                old, new = self._stored.get(name), _record(setup, generation)
+                held = self._engine.site.catalog.setups.get(name)
+                identity = self._identity_of(name) if held else _new_identity()
+                old, new = self._stored.get(name), _record(setup, identity)
                 if new == old or await self._write({name: new}):
-                    self._install(setup, generation)
-                    return setup.profile, old not in (None, new)
+                    self._install(setup, identity)
+                    return setup.profile, old is not None and setup is not held
 
     async def delete(self, name: str) -> None:
         async with self.lock:
@@ -63,11 +63,19 @@ class StoredProfiles:
             self._drop(name)
 
     async def store_new(self) -> None:
-        """Store presets that steps have begun to use, and profiles that the store has lost."""
-        while len(self._stored) < len(self._engine.site.catalog.setups):
+        """Store presets that steps have begun to use, and profiles that are lost or outdated."""
+        while not all(map(self._current, self._engine.site.catalog.setups)):
             async with self.lock:
                 held = self.all_records()
-                await self._write({name: held[name] for name in held.keys() - self._stored})
+                await self._write({name: held[name] for name in held if not self._current(name)})
+
+    def _current(self, name: str) -> bytes | None:
+        """Its stored record, if that is of this format."""
+        record = self._stored.get(name)
+        return record if record and records.version_of(name, record) == FORMAT_VERSION else None
+
+    def _identity_of(self, name: str) -> Identity:
+        return self.identities.setdefault(name, _new_identity())
 
     async def _write(self, updates: Mapping[str, bytes | None]) -> bool:
         """If another server wrote first, catch up and return False."""
@@ -90,38 +98,39 @@ class StoredProfiles:
         if revision.lineage == self.revision.lineage and revision >= self.revision:
             for name in self._stored.keys() - stored:
                 self._drop(name)
-        for setup, generation in changed:
-            self._install(setup, generation)
+        for setup, identity in changed:
+            self._install(setup, identity)
         self.revision, self._stored = revision, stored
 
-    def _replaces(self, setup: Setup, generation: int) -> bool:
+    def _replaces(self, setup: Setup, identity: Identity) -> bool:
         """Whether this is a namesake of the profile held, whose links must then go."""
         name = setup.profile.name
         held = self._engine.site.catalog.setups.get(name)
         if held is None or held is setup:
             return False
-        if self.generations.get(name) == generation:
+        if name in self.identities and self.generation_of(name) == identity.generation:
             return bool(layout_of(held) != layout_of(setup))
         # Two servers can begin to use one preset at once.
         return name in self._stored or held.profile != setup.profile
 
-    def _install(self, setup: Setup, generation: int) -> None:
+    def _install(self, setup: Setup, identity: Identity) -> None:
         with self._engine.lock:
-            if self._replaces(setup, generation):
+            if self._replaces(setup, identity):
                 self._drop(setup.profile.name)
             self._engine.site.install(setup)
-        self.generations[setup.profile.name] = generation
+        self.identities[setup.profile.name] = identity
 
     def _drop(self, name: str) -> None:
         with self._engine.lock:
             self._engine.site.drop_profile(name)
-        self.generations.pop(name, None)
+        self.identities.pop(name, None)
 
 
-def _new_generation() -> int:
-    return secrets.randbits(53)  # exact in any reader of JSON
+def _new_identity() -> Identity:
+    return Identity(secrets.randbits(53))  # exact in any reader of JSON
 
 
-def _record(setup: Setup, generation: int) -> bytes:
-    saved = SavedProfile(setup.profile, generation, layout_of(setup))
+def _record(setup: Setup, identity: Identity) -> bytes:
+    generation, former_layouts = identity
+    saved = SavedProfile(setup.profile, generation, layout_of(setup), dict(former_layouts))
     return records.encode(setup.profile.name, saved)

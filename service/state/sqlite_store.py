@@ -1,17 +1,16 @@
 """The store of a lone server, and the form of a back-up: one SQLite file."""
 
 import json
-import os
 import sqlite3
-import struct
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from linkpilot.api.errors import ConflictError
-from linkpilot.service.state.records import FORMAT_VERSION, UnreadableError, check_version
+from linkpilot.service.state.records import FORMAT_VERSION, UnreadableError
+from linkpilot.service.state.state_file import APPLICATION_ID, StateFile
 from linkpilot.service.state.store import (
     BLOCK_BYTES,
     Change,
@@ -22,11 +21,8 @@ from linkpilot.service.state.store import (
     Updates,
 )
 
-_APPLICATION_ID = int.from_bytes(b"LPLT")
-_MAGIC = b"SQLite format 3\0"
-_HEADER = struct.Struct(">16s44xi4xi")  # the magic, user_version and application_id
 _SCHEMA = f"""
-    PRAGMA application_id = {_APPLICATION_ID};
+    PRAGMA application_id = {APPLICATION_ID};
     PRAGMA user_version = {FORMAT_VERSION};
     CREATE TABLE profiles (name TEXT PRIMARY KEY, record BLOB NOT NULL);
     CREATE TABLE cells (id INTEGER PRIMARY KEY, cell TEXT, key TEXT, record BLOB NOT NULL);
@@ -65,23 +61,8 @@ class SqliteStore:
         self.name = str(path)
         self._lock = threading.Lock()
         self._revision = Revision(0, 0)
-        _check_header(path, read_only)
-        with self._using():
-            self._database = sqlite3.connect(
-                f"{path.resolve().as_uri()}?mode={'ro' if read_only else 'rw'}",
-                uri=True,
-                timeout=0.2,
-                isolation_level=None,
-                check_same_thread=False,
-            )
-            try:
-                self._database.executescript(_SETTINGS)
-                if not read_only:
-                    self._claim()
-                self._check_structure()
-            except BaseException:
-                self._database.close()
-                raise
+        self._path, self._read_only = path.resolve(), read_only
+        self._open()
 
     def read_profiles(self) -> tuple[Revision, Records]:
         with self._using():
@@ -95,7 +76,7 @@ class SqliteStore:
                 return False
             with self._transaction():
                 self._update_profiles(updates)
-            self._revision = Revision(0, revision.number + 1)
+            self._revision = revision._replace(number=revision.number + 1)
         return True
 
     def cell_names(self) -> list[str]:
@@ -119,11 +100,44 @@ class SqliteStore:
                 self._database.execute("DELETE FROM cells")
                 self._update_profiles(contents.profiles)
                 self._update_cells([Change(*each) for each in contents.cells.items()])
-            self._revision = Revision(0, self._revision.number + 1)
+            self._revision = self._revision._replace(number=self._revision.number + 1)
+
+    def recreate_if_lost(self) -> bool:
+        with self._lock:
+            if not self._file.is_gone():
+                self._file.check()
+                return False
+            try:
+                self._path.touch(0o600)
+                self._close()
+                self._revision = Revision(self._revision.lineage + 1, 0)
+                self._open()
+            except OSError as error:
+                raise StoreError(f"{self.name} was deleted, and cannot be made: {error}") from None
+        return True
 
     def close(self) -> None:
         with self._using():
-            self._database.close()
+            self._close()
+
+    def _open(self) -> None:
+        file = StateFile(self._path, self.name, self._read_only)
+        with ExitStack() as undo, self._translating():
+            undo.callback(file.close)
+            self._database = sqlite3.connect(
+                f"{self._path.as_uri()}?mode={'ro' if self._read_only else 'rw'}",
+                uri=True,
+                timeout=0.2,
+                isolation_level=None,
+                check_same_thread=False,
+            )
+            undo.callback(self._database.close)
+            self._database.executescript(_SETTINGS)
+            if not self._read_only:
+                self._claim()
+            self._check_structure()
+            file.note_as_ours()
+            self._file, self._close = file, undo.pop_all().close
 
     def _claim(self) -> None:
         (version,) = self._database.execute("PRAGMA user_version").fetchone()
@@ -136,6 +150,8 @@ class SqliteStore:
             raise UnreadableError(f"{self.name} is damaged: {verdict.splitlines()[-1]}")
 
     def _update_profiles(self, updates: Updates) -> None:
+        """An older file's profiles are rewritten before any of its cells."""
+        self._database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         for name, record in updates.items():
             if record is None:
                 self._database.execute("DELETE FROM profiles WHERE name = ?", (name,))
@@ -158,15 +174,24 @@ class SqliteStore:
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
-        with self._database:
-            self._database.execute("BEGIN")
-            yield
+        self._file.check()
+        try:
+            with self._database:
+                self._database.execute("BEGIN")
+                yield
+        finally:
+            self._file.note_as_ours()
+        self._file.check()
 
     @contextmanager
     def _using(self) -> Iterator[None]:
+        with self._lock, self._translating():
+            yield
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
         try:
-            with self._lock:
-                yield
+            yield
         except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
             # Text that is not UTF-8 has no code, and a broken schema the general one.
             code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
@@ -175,20 +200,6 @@ class SqliteStore:
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
                 raise UnreadableError(f"{self.name} is damaged: {error}") from None
             raise StoreError(f"{self.name}: {error}") from None
-
-
-def _check_header(path: Path, read_only: bool) -> None:
-    """Look before SQLite does, since it would replay a stranger's journal."""
-    mode = "rb" if read_only else "a+b"
-    with open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.seek(0)
-        header = file.read(_HEADER.size)
-    if not header and not read_only:  # new, or killed before its first commit
-        return
-    magic, version, application = _HEADER.unpack(header.ljust(_HEADER.size))
-    if (magic, application) != (_MAGIC, _APPLICATION_ID):
-        raise UnreadableError(f"{path} is not a linkpilot state file")
-    check_version(version, str(path))
 
 
 def _batches(rows: list[_Row], most_bytes: int) -> Iterator[list[_Row]]:

@@ -10,6 +10,8 @@ from typing import NamedTuple, Protocol
 from linkpilot.api.errors import UnavailableError
 
 BLOCK_BYTES = 2**18  # of links, in one record
+# A cell with this record may be deleted once nobody wants it. One without may hold allowed arms.
+DISPOSABLE_KEY, DISPOSABLE = "disposable", b"1"
 
 Records = dict[str, bytes]
 Copied = dict[str, bytes | memoryview]
@@ -62,5 +64,8 @@ class Store(Protocol):
 
     def replace(self, contents: Contents) -> None:
         """Hold this and nothing else. Ends every lease."""
+
+    def recreate_if_lost(self) -> bool:
+        """Returns whether all that the store held had gone, and it has now begun again, empty."""
 
     def close(self) -> None: ...

@@ -4,24 +4,32 @@ Keys, all under `linkpilot:`:
 
     meta       hash: format, and the profiles' lineage and revision
     profiles   hash: name -> record
-    cell:NAME  hash: key -> record
     epochs     hash: cell -> the newest epoch. Only a writer with this epoch may store.
     sequences  hash: cell -> the last change stored in that epoch
     leases     sorted set: cell -> when its lease ends, in ms on Valkey's clock
     wanted     set: cells that another server has asked for
+    cell:NAME  hash: key -> a small record; POINTER and key -> the field of a large one
 
-ARGV[1] is the request as JSON. Records follow it, and the request refers to them by position.
+A script holds up all of Valkey, so none carries much. Large records are staged beforehand, a few
+at a time, in fields of their own. They become part of the cell when a script points to them.
+
+KEYS are the first six above, and then the hashes of the cells that the request lists. ARGV[1] is
+the request as JSON. Records follow it, and the request refers to them by position.
 """
+
+from linkpilot.service.state.store import DISPOSABLE_KEY
+
+SHARED_KEYS = ("meta", "profiles", "epochs", "sequences", "leases", "wanted")
+POINTER, STAGED = "\x01", "\x02"  # begin fields; no key holds a control character
 
 _PRELUDE = """
 local request = cjson.decode(ARGV[1])
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
-local meta, profiles = 'linkpilot:meta', 'linkpilot:profiles'
-local epochs, sequences = 'linkpilot:epochs', 'linkpilot:sequences'
-local leases, wanted = 'linkpilot:leases', 'linkpilot:wanted'
+local meta, profiles, epochs, sequences, leases, wanted = unpack(KEYS, 1, 6)
+local pointer, staged = '\\1', '\\2'
 
-local function records_of(cell) return 'linkpilot:cell:' .. cell end
+local function listed(index) return KEYS[6 + index] end
 
 local function epoch_of(cell) return tonumber(redis.call('HGET', epochs, cell)) or 0 end
 
@@ -43,14 +51,33 @@ local function revision()
   return {tonumber(found[1]), tonumber(found[2])}
 end
 
-local function update(key, updates)
+-- Each update is a key with null, a record's position, or the field in which it was staged.
+local function update(hash, updates)
   for _, pair in ipairs(updates) do
-    if pair[2] == cjson.null then
-      redis.call('HDEL', key, pair[1])
-    else
-      redis.call('HSET', key, pair[1], ARGV[pair[2]])
+    local key, record = unpack(pair)
+    redis.call('HDEL', hash, key, pointer .. key)
+    if type(record) == 'number' then
+      redis.call('HSET', hash, key, ARGV[record])
+    elseif type(record) == 'string' then
+      redis.call('HSET', hash, pointer .. key, record)
     end
   end
+end
+
+local function drop_unused(hash)
+  local fields, used = redis.call('HKEYS', hash), {}
+  for _, field in ipairs(fields) do
+    if field:sub(1, 1) == pointer then used[redis.call('HGET', hash, field)] = true end
+  end
+  for _, field in ipairs(fields) do
+    if field:sub(1, 1) == staged and not used[field] then redis.call('HDEL', hash, field) end
+  end
+end
+
+-- An older store's profiles are rewritten before any of its cells.
+local function revise_profiles()
+  redis.call('HINCRBY', meta, 'revision', 1)
+  redis.call('HSET', meta, 'format', request.format)
 end
 """
 
@@ -61,29 +88,50 @@ return {{revision(), redis.call('HGETALL', profiles)}}
 WRITE_PROFILES = f"""{_PRELUDE}
 local found = revision()
 if found[1] ~= request.revision[1] or found[2] ~= request.revision[2] then return 0 end
-redis.call('HINCRBY', meta, 'revision', 1)
+revise_profiles()
 update(profiles, request.updates)
 return 1
 """
 
-CELL_NAMES = f"""{_PRELUDE}
-local names = {{}}
-for _, cell in ipairs(redis.call('HKEYS', epochs)) do
-  if redis.call('EXISTS', records_of(cell)) == 1 then table.insert(names, cell) end
+READ_CELL = f"""{_PRELUDE}
+local found = {{}}
+for _, field in ipairs(redis.call('HKEYS', listed(1))) do
+  if field:sub(1, 1) ~= staged then
+    table.insert(found, {{field, redis.call('HGET', listed(1), field)}})
+  end
 end
-return names
+return found
+"""
+
+STAGE = f"""{_PRELUDE}
+if epoch_of(request.cell) ~= request.epoch then return end
+if request.is_first then drop_unused(listed(1)) end  -- left by a change that failed
+for index, field in ipairs(request.fields) do
+  redis.call('HSET', listed(1), field, ARGV[index + 1])
+end
 """
 
 WRITE_CELLS = f"""{_PRELUDE}
+local function is_staged(hash, updates)
+  for _, pair in ipairs(updates) do
+    if type(pair[2]) == 'string' and redis.call('HEXISTS', hash, pair[2]) == 0 then return false end
+  end
+  return true
+end
+
 local refused = {{}}
-for _, change in ipairs(request.changes) do
-  local cell, updates, whole, epoch, sequence = unpack(change)
+for index, change in ipairs(request.changes) do
+  local hash, cell, updates, whole, epoch, sequence = listed(index), unpack(change)
   local last = tonumber(redis.call('HGET', sequences, cell)) or -1
-  if epoch_of(cell) == epoch and (sequence == last + 1 or whole and sequence > last) then
+  local is_next = sequence == last + 1 or whole and sequence > last
+  if epoch_of(cell) == epoch and is_next and is_staged(hash, updates) then
     -- First, because a Valkey out of memory refuses only a script's first write.
     redis.call('HSET', sequences, cell, sequence)
-    if whole then redis.call('UNLINK', records_of(cell)) end
-    update(records_of(cell), updates)
+    for _, field in ipairs(whole and redis.call('HKEYS', hash) or {{}}) do
+      if field:sub(1, 1) ~= staged then redis.call('HDEL', hash, field) end
+    end
+    update(hash, updates)
+    drop_unused(hash)
   else
     table.insert(refused, cell)
   end
@@ -91,19 +139,31 @@ end
 return refused
 """
 
+# For each cell, old or new, it lists the cell's hash and then the one prepared in its place.
 REPLACE = f"""{_PRELUDE}
+local known = {{}}
+for index, cell in ipairs(request.cells) do
+  known[cell[1]] = true
+  if redis.call('HLEN', listed(2 * index)) ~= cell[2] then
+    return redis.error_reply('ERR part of the back-up was lost before it was whole')
+  end
+end
+for _, cell in ipairs(redis.call('HKEYS', epochs)) do
+  if not known[cell] then return 0 end
+end
 revision()
-redis.call('HINCRBY', meta, 'revision', 1)
+revise_profiles()
 redis.call('UNLINK', profiles)
 update(profiles, request.profiles)
-for _, cell in ipairs(redis.call('HKEYS', epochs)) do
-  begin_epoch(cell, 0)
-  redis.call('UNLINK', records_of(cell))
+for index, cell in ipairs(request.cells) do
+  begin_epoch(cell[1], 0)
+  redis.call('UNLINK', listed(2 * index - 1))
+  if cell[2] > 0 then
+    redis.call('PERSIST', listed(2 * index))
+    redis.call('RENAME', listed(2 * index), listed(2 * index - 1))
+  end
 end
-for _, change in ipairs(request.changes) do
-  begin_epoch(change[1], 0)
-  update(records_of(change[1]), change[2])
-end
+return 1
 """
 
 CLAIM = f"""{_PRELUDE}
@@ -146,12 +206,16 @@ end
 """
 
 DELETE_ABANDONED = f"""{_PRELUDE}
-local ended_by = now - request.idle_ms
-for _, cell in ipairs(redis.call('ZRANGEBYSCORE', leases, '-inf', ended_by, 'LIMIT', 0, 64)) do
-  redis.call('UNLINK', records_of(cell))
-  redis.call('HDEL', epochs, cell)
-  redis.call('HDEL', sequences, cell)
-  redis.call('ZREM', leases, cell)
-  redis.call('SREM', wanted, cell)
+for index, cell in ipairs(request.cells) do
+  local hash = listed(index)
+  if (tonumber(redis.call('ZSCORE', leases, cell)) or now) <= now - request.idle_ms then
+    if redis.call('EXISTS', hash) == 0 or redis.call('HEXISTS', hash, '{DISPOSABLE_KEY}') == 1 then
+      redis.call('UNLINK', hash)
+      redis.call('HDEL', epochs, cell)
+      redis.call('HDEL', sequences, cell)
+      redis.call('SREM', wanted, cell)
+    end
+    redis.call('ZREM', leases, cell)
+  end
 end
 """

@@ -10,6 +10,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 from linkpilot.api import LimitError, NotFoundError, Outcomes, Profile
 from linkpilot.service import Engine, Limits
 
+pytestmark = pytest.mark.filterwarnings("ignore::linkpilot.api.RejectedRowsWarning")
+
 ARMS, IDLE_S, MAX_LINKS = 3, 10, 24
 LINKS = st.integers(0, 30)
 PROFILES = st.sampled_from(["tracker", "param-ucb-m", "ra-klinf-lcb"])
@@ -29,14 +31,16 @@ class EngineAndModel(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.engine = Engine(Limits(link_idle_s=IDLE_S, max_links=MAX_LINKS))
-        self.links, self.applied, self.now_s = {}, set(), 0
+        self.links, self.applied, self.now_s = {}, {}, 0
         for policy in PROFILES.elements:
             arms = {"rates": [2, 1, 2], "thresholds_db": [5, 0, 6]}
             self.engine.put_profile(Profile(name=policy, policy=policy, **arms))
-        self.engine.step("tracker", time_s=0)
+            self.engine.step(policy, time_s=0)
 
     def touch(self, profile, link):
         entry = self.links.setdefault((profile, link), Link(self.now_s))
+        if self.now_s - entry.seen_s > IDLE_S:
+            entry = self.links[profile, link] = Link(self.now_s, allowed=entry.allowed)
         entry.seen_s = self.now_s
         return entry
 
@@ -47,16 +51,23 @@ class EngineAndModel(RuleBasedStateMachine):
 
     @rule(seconds=st.integers(0, 12), sweeps=st.integers(0, 5))
     def wait(self, seconds, sweeps):
-        self.now_s += seconds
-        self.engine.step("tracker", time_s=self.now_s)
-        self.links = {k: v for k, v in self.links.items() if self.now_s - v.seen_s <= IDLE_S}
+        for _ in range(seconds):
+            self.now_s += 1
+            for profile in PROFILES.elements:
+                self.engine.step(profile, time_s=self.now_s)
+        self.links = {
+            key: link
+            for key, link in self.links.items()
+            if self.now_s - link.seen_s <= IDLE_S or len(link.allowed) < ARMS
+        }
         for _ in range(sweeps):
             self.engine.sweep_a_little()
 
     @rule(profile=PROFILES, links=st.lists(LINKS), rows=st.lists(ROWS), key=st.integers(0, 9))
     def step(self, profile, links, rows, key):
-        outcomes = Outcomes(*zip(*rows, strict=True)) if rows else None
         repeat = key in self.applied
+        rows = self.applied.get(key, rows)
+        outcomes = Outcomes(*zip(*rows, strict=True)) if rows else None
         bad = [n for n, (_, arm, acks, _) in enumerate(rows) if not (0 <= arm < ARMS and acks >= 0)]
         good = [row for n, row in enumerate(rows) if n not in bad and sum(row[2:]) and not repeat]
         wanted = {(profile, link) for link in (*links, *(row[0] for row in good))}
@@ -67,7 +78,7 @@ class EngineAndModel(RuleBasedStateMachine):
                 self.engine.step(profile, links, **call)
             return
         decisions = self.engine.step(profile, links, **call)
-        self.applied.add(key)
+        self.applied[key] = rows
         assert decisions.duplicate == repeat
         assert [each.row for each in decisions.rejected] == ([] if repeat else bad)
         for link, _, acks, nacks in good:

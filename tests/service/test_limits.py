@@ -20,13 +20,15 @@ def test_past_the_link_limit_nothing_changes_and_known_links_go_on():
             "lte", range(11), outcomes=Outcomes([1], 0, 1), time_s=50, source="a", sequence=1
         )
     summary = engine.get_link("lte", 1).summary
-    assert (summary.acks, summary.idle_s, engine.site.usage.links) == (0, 0, 8)
+    assert (summary.acks, summary.decisions, engine.site.usage.links) == (0, 1, 8)
     assert not engine.step("lte", range(10), source="a", sequence=1).duplicate
 
 
 def test_a_full_table_makes_room_from_its_idle_links():
     engine = Engine(Limits(max_links=10))
     engine.step("lte", range(10), time_s=0)
+    with pytest.raises(LimitError, match="max_links"):
+        engine.step("lte", range(10, 20), time_s=300)
     assert engine.step("lte", range(10, 20), time_s=601).created.all()
 
 

@@ -5,8 +5,11 @@ import math
 import numpy as np
 import pytest
 
+from linkpilot.service.clock import Time
 from linkpilot.service.ledger import LEDGER
 from linkpilot.service.link_index import ABSENT, LinkIndex
+
+CLOCKS = Time.starting_at(0).clocks
 
 
 @pytest.mark.parametrize("most_growth", [3, 40, 3000])
@@ -26,4 +29,4 @@ def test_every_link_is_found_at_each_stage_of_growth(most_growth):
         index.insert(free)
         slots |= dict(zip(ledger["link"][free].tolist(), free.tolist(), strict=True))
         made += len(free)
-        assert index.look_up(links[:made], -math.inf)[0].tolist() == list(slots.values())
+        assert index.look_up(links[:made], CLOCKS, math.inf)[0].tolist() == list(slots.values())

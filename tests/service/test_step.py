@@ -9,6 +9,7 @@ from linkpilot.api import (
     InvalidError,
     Kind,
     LimitError,
+    LinkpilotError,
     Measurements,
     NotFoundError,
     Outcomes,
@@ -96,9 +97,19 @@ def test_bad_losses_are_refused_by_row(pilot):
     assert 'loss="reported"' in pilot.step("lte", outcomes=outcomes).rejected[3].reason
 
 
-def test_the_client_warns_of_bad_rows(client):
-    with pytest.warns(RejectedRowsWarning, match="snr_db must be finite"):
-        client.step("lte", measurements=Measurements([1], snr_db=NAN))
+def test_bad_rows_are_warned_of_at_the_callers_line(pilot):
+    with pytest.warns(RejectedRowsWarning, match="snr_db must be finite") as caught:
+        pilot.step("lte", measurements=Measurements([1], snr_db=NAN))
+    assert caught[0].filename == __file__
+
+
+def test_an_engine_closes_as_a_client_does(engine):
+    with engine as pilot:
+        pilot.step("lte", [1])
+    for call in (lambda: pilot.step("lte", [1]), pilot.list_links, pilot.list_profiles):
+        with pytest.raises(LinkpilotError, match="closed"):
+            call()
+    pilot.close()
 
 
 @pytest.mark.parametrize(
@@ -168,6 +179,45 @@ def test_repeats_count_once_in_any_order(pilot):
     send(2**63)
     with pytest.raises(InvalidError, match="needs a new source"):
         send(6)
+
+
+def run_source(engine, sequences, arm=0, start_s=None):
+    return [
+        engine.step(
+            "lte",
+            outcomes=Outcomes([1], arm, 1),
+            time_s=start_s and start_s + sequence / 1000,
+            source="radio",
+            sequence=sequence,
+        )
+        for sequence in sequences
+    ]
+
+
+@pytest.mark.parametrize("first_run", [20, 3000, 5000])
+def test_a_source_that_restarts_from_1_loses_nothing(engine, first_run):
+    run_source(engine, range(1, first_run + 1))
+    assert not any(each.duplicate for each in run_source(engine, range(1, 3001), arm=1))
+    assert run_source(engine, [1, 3000], arm=1)[1].duplicate
+    assert counts(engine) == (first_run + 3000, 0)
+
+
+def test_a_source_that_restarts_from_an_old_number_is_noticed_within_64(engine):
+    run_source(engine, range(1, 3001))
+    assert sum(each.duplicate for each in run_source(engine, range(1000, 3001), arm=1)) < 64
+
+
+def test_a_new_time_makes_an_old_request_new_but_not_a_recent_one(engine):
+    run_source(engine, range(1, 321), start_s=10)
+    assert run_source(engine, [320], start_s=11)[0].duplicate
+    assert not any(each.duplicate for each in run_source(engine, range(1, 321), start_s=20))
+
+
+def test_a_source_that_says_just_the_same_again_is_told_that_it_is_skipped(engine):
+    run_source(engine, range(1, 3001))
+    again = run_source(engine, range(1, 3001))
+    assert "a restarted caller needs a new source" in again[0].rejected[0].reason
+    assert counts(engine) == (3000, 0)
 
 
 def test_a_reset_forgets_learning_and_keeps_allowed_arms(pilot):

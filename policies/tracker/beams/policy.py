@@ -41,6 +41,8 @@ _DECISIONS_SAMPLED = 200
 class BeamTracker(Policy[BeamState]):
     """Draws no random numbers."""
 
+    plans_schedules = True
+
     def __init__(self, problem: Problem, constants: Mapping[str, float] = FITTED) -> None:
         super().__init__(problem)
         self.one_beam = Tracker(replace(problem, beams=1))

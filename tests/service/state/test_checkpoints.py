@@ -9,6 +9,7 @@ from linkpilot.api import Outcomes, Profile
 from linkpilot.api.errors import LimitError
 from linkpilot.service import Engine, Limits
 from linkpilot.service.state.arena import Arena
+from linkpilot.service.state.records import Edit
 from linkpilot.service.state.snapshot import take_snapshot
 from linkpilot.service.state.store import Change
 
@@ -80,7 +81,7 @@ def test_a_snapshot_is_of_one_instant_whatever_happens_while_it_is_copied(file):
         keeper.store.write_cells([Change("", records)])
     with started(file) as keeper:
         assert rows_by_link(keeper.engine) == before
-        assert ack(keeper.engine, [0], source="early", sequence=1).duplicate
+        assert ack(keeper.engine, np.arange(1500), source="early", sequence=1).duplicate
         assert not ack(keeper.engine, [0], source="late", sequence=1).duplicate
 
 
@@ -113,24 +114,56 @@ def test_a_profile_deleted_during_a_checkpoint_stays_deleted(file):
         assert keeper.engine.list_links(PRESET).links == ()
 
 
-def test_only_what_changed_is_stored_again(file):
+def test_only_what_changed_is_stored_again_however_it_is_scattered(file):
     with started(file) as keeper:
         ack(keeper.engine, np.arange(5000))
         sizes = []
-        for links in ([], [], [7]):
-            if links:
+        for links in ([], [], np.arange(0, 5000, 100), np.arange(1, 5000, 100)):
+            if len(links):
                 ack(keeper.engine, links)
             keeper.health.stored_bytes = 0
             wait(keeper.checkpoint())
             sizes.append(keeper.health.stored_bytes)
-    assert sizes[1] == 0 < sizes[2] < sizes[0] / 10
+    assert sizes[1] == 0 < max(sizes[2:]) < 1.1 * sizes[0] / 100
+
+
+def test_random_changes_are_stored_exactly_within_twice_the_space_and_writes(file):
+    random, changed = np.random.default_rng(0), 0
+    with started(file) as keeper:
+        engine = keeper.engine
+        ack(engine, np.arange(3000))
+        wait(keeper.checkpoint())
+        link_bytes, keeper.health.stored_bytes = keeper.health.stored_bytes / 3000, 0
+        for count in [*random.integers(1, 400, 60), *[1] * 100]:
+            links = random.choice(3000, count, replace=False)
+            ack(engine, links)
+            engine.delete_link(PRESET, links[0])
+            changed += count
+            wait(keeper.checkpoint())
+            stored = keeper.store.read_cell("")
+            assert sum(map(len, stored.values())) < 2 * 3000 * link_bytes
+            assert len(stored) < 120
+        assert keeper.health.stored_bytes < 2.1 * changed * link_bytes
+        expected = rows_by_link(engine)
+    with started(file) as keeper:
+        assert rows_by_link(keeper.engine) == expected
+
+
+def test_a_cell_is_disposable_only_while_it_limits_no_link(file):
+    with started(file) as keeper:
+        ack(keeper.engine, [1])
+        for arms in (None, [1], None):
+            wait(keeper.edit("", Edit("allow", PRESET, 1, arms)))
+            assert "disposable" not in keeper.store.read_cell("")
+            wait(keeper.checkpoint())
+            assert ("disposable" in keeper.store.read_cell("")) == (arms is None)
 
 
 def test_expired_links_and_cells_leave_the_store(file):
     now_s = [0.0]
     with started(file, Limits(cell_idle_s=1000), lambda: now_s[0]) as keeper:
         ack(keeper.engine, np.arange(1000))
-        for now_s[0], keys in ((0, None), (700, {"cell"}), (1100, set())):
+        for now_s[0], keys in ((0, None), (700, {"cell", "disposable"}), (1100, set())):
             while keeper.engine.sweep_a_little():
                 pass
             wait(keeper.checkpoint())
@@ -155,7 +188,7 @@ def test_time_spent_stopped_makes_nothing_idle(file, monkeypatch, callers_clock)
             pass
         assert not ack(engine, [1], time_s=week_s + 400 if callers_clock else None).created[0]
         assert engine.get_link(PRESET, 2).summary.idle_s == pytest.approx(400, abs=5)
-        assert engine.site.cells[""].clock.now_s > 1000  # but the channel has aged
+        assert engine.site.cells[""].times[PRESET].now_s > 1000  # but the channel has aged
 
 
 def test_lowered_limits_lose_no_stored_link(file):

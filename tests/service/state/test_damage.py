@@ -3,7 +3,6 @@
 import sqlite3
 from contextlib import closing
 
-import msgspec
 import numpy as np
 import pytest
 
@@ -79,7 +78,7 @@ def test_a_block_of_another_checkpoint(good):
 def test_another_layout_of_a_policy(good):
     [(record,)] = execute(good, "SELECT record FROM profiles")
     saved = records.decode(records.SavedProfile, "tracker", record)
-    saved.layout[-1][0] = "policy.renamed"
+    saved.layout[-1] = ("policy.renamed", *saved.layout[-1][1:])
     execute(good, "UPDATE profiles SET record = ?", records.encode("tracker", saved))
     assert_refused(good, "not laid out as")
 
@@ -123,11 +122,17 @@ def spoil_time(table):
     table.ledger["seen_s"][1] = np.nan
 
 
+def spoil_clock(table):
+    table.ledger["clock"][1] = 8
+
+
 def spoil_allowed_arms(table):
     table.blocked[1] = 2**28 - 1
 
 
-@pytest.mark.parametrize("spoil", [spoil_link, spoil_last_arm, spoil_time, spoil_allowed_arms])
+@pytest.mark.parametrize(
+    "spoil", [spoil_link, spoil_last_arm, spoil_time, spoil_clock, spoil_allowed_arms]
+)
 def test_impossible_links_under_good_checksums(good, spoil):
     with started(good) as keeper:
         spoil(keeper.engine.site.cells["c"].tables["tracker"])
@@ -138,6 +143,6 @@ def test_impossible_links_under_good_checksums(good, spoil):
 def test_a_clock_out_of_range_under_a_good_checksum(good):
     [(record,)] = execute(good, "SELECT record FROM cells WHERE key = 'cell'")
     saved = records.decode(records.SavedCell, "cell", record)
-    saved.clock = msgspec.structs.replace(saved.clock, now_s=float("nan"))
+    saved.times["tracker"].now_s = float("nan")
     execute(good, "UPDATE cells SET record = ? WHERE key = 'cell'", records.encode("cell", saved))
     assert_refused(good, "now_s")

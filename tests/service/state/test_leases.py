@@ -7,7 +7,7 @@ import pytest
 from valkey import Valkey as Connection
 
 from linkpilot.service.state.records import UnreadableError
-from linkpilot.service.state.store import Change, Contents, StoreError
+from linkpilot.service.state.store import DISPOSABLE_KEY, Change, Contents, StoreError
 from linkpilot.service.state.valkey_store import Lease, ValkeyStore
 
 pytestmark = pytest.mark.system
@@ -81,15 +81,51 @@ def test_a_restore_ends_every_lease(store):
     assert store.renew({"c": Lease(epoch)}, 60).lost == ["c"]
 
 
-def test_only_cells_that_nobody_holds_are_deleted_as_abandoned(store):
-    epochs = store.claim(["c"], 0) | store.claim(["held"], 60)
-    store.write_cells(
-        [Change(cell, {"k": b"x"}, False, epoch, 1) for cell, epoch in epochs.items()]
-    )
+def test_only_cells_that_nobody_holds_and_that_limit_no_link_are_deleted_as_abandoned(store):
+    epochs = store.claim(["c", "limited"], 0) | store.claim(["held"], 60)
+    keys = {"c": DISPOSABLE_KEY, "held": DISPOSABLE_KEY, "limited": "k"}
+    store.write_cells([Change(cell, {keys[cell]: b"x"}, False, epochs[cell], 1) for cell in keys])
     store.delete_abandoned(idle_s=60)
-    assert sorted(store.cell_names()) == ["c", "held"]
+    assert sorted(store.cell_names()) == ["c", "held", "limited"]
     store.delete_abandoned(idle_s=0)
-    assert store.cell_names() == ["held"]
+    assert sorted(store.cell_names()) == ["held", "limited"]
+    assert store.claim(["limited"], 60)
+
+
+def test_no_command_carries_much_of_a_large_cell_and_nothing_is_left_over(store, valkey):
+    connection, epoch = Connection.from_url(valkey.url), store.claim(["c"], 60)["c"]
+    connection.config_set("client-query-buffer-limit", "6mb")
+    connection.config_set("client-output-buffer-limit", "normal 6mb 0 0")
+    for sequence, is_taken in ((1, True), (3, False), (2, True)):
+        blocks = {str(key): bytes([sequence, key]) * 2**17 for key in range(60)}
+        assert is_taken != bool(store.write_cells([Change("c", blocks, False, epoch, sequence)]))
+    assert store.read_cell("c") == blocks
+    assert connection.hlen("linkpilot:cell:c") == 2 * len(blocks)
+    store.replace(Contents({}, {"d": blocks}))
+    assert (store.cell_names(), store.read_cell("d")) == (["d"], blocks)
+    assert {connection.ttl(key) for key in connection.scan_iter()} == {-1}
+
+
+def test_scripts_touch_only_the_keys_that_they_declare(store, valkey):
+    connection = Connection.from_url(valkey.url)
+    with connection.monitor() as monitor:
+        epoch = store.claim(["c"], 0)["c"]
+        assert store.write_profiles({"p": b"x"}, store.read_profiles()[0])
+        assert stores(store, epoch, 1, b"x" * 20_000)
+        store.renew({"c": Lease(epoch)}, 0)
+        store.replace(Contents({}, {"d": {DISPOSABLE_KEY: store.read_cell("c")["k"]}}))
+        store.release({"c": epoch})
+        store.delete_abandoned(idle_s=0)
+        connection.echo("end")
+        touched = 0
+        while (words := (seen := monitor.next_command())["command"].split()) != ["ECHO", "end"]:
+            if words[0] == "EVALSHA":
+                declared = set(words[3 : 3 + int(words[2])])
+            elif seen["client_type"] == "lua":
+                keys = {word for word in words if word.startswith("linkpilot:")}
+                assert keys <= declared
+                touched += len(keys)
+    assert touched > 50
 
 
 def test_a_full_valkey_stores_no_part_of_a_change(store, valkey):

@@ -2,13 +2,15 @@
 
 import json
 import resource
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from keeping import PROFILES, play
+from keeping import PROFILES, play, started
 from linkpilot.api import Client, Outcomes
 from linkpilot.api.errors import UnavailableError
 from linkpilot.cli.backups import back_up
@@ -52,6 +54,46 @@ def test_kills_mid_checkpoint_under_eight_clients_and_ten_million_unanswered_dec
     assert report["decisions"] >= 10_000_000
     assert report["links_expired"] > 0.95 * report["links_created"]
     assert report["late_memory_mb"] < 1.1 * report["early_memory_mb"]
+
+
+@pytest.mark.parametrize("lose", [Path.unlink, lambda file: file.write_bytes(b"")])
+@pytest.mark.parametrize("ending", ["stop", "kill"])
+def test_a_file_that_is_deleted_is_written_again(file, lose, ending):
+    with ServerProcess("--state", file, *OFTEN) as server, Client(server.address) as client:
+        client.put_profile(PROFILES[0])
+        play(client, "tracker", range(5))
+        await_checkpoint(server)
+        lose(file)
+        client.set_allowed_arms("lte", 7, [1])
+        await_checkpoint(server)
+        assert metric(server, "linkpilot_store_failures_total") > 0
+        assert metric(server, "linkpilot_store_up") == 1
+        assert getattr(server, ending)() == {"stop": 0, "kill": -9}[ending]
+    with started(file) as keeper:
+        assert keeper.engine.get_link("tracker", 1, cell="c").summary.decisions == 5
+        assert keeper.engine.step("lte", [7]).arm == [1]
+
+
+@pytest.mark.parametrize("how", ["renamed over", "copied over", "folder deleted"])
+def test_a_file_that_cannot_be_written_again_fails_the_store(tmp_path, how):
+    file, other = tmp_path / "folder" / "state.db", tmp_path / "other"
+    file.parent.mkdir()
+    other.write_bytes(b"somebody's")
+    with (
+        ServerProcess("--state", file, *OFTEN) as server,
+        Client(server.address, admin_deadline_s=0.3) as client,
+    ):
+        if how == "folder deleted":
+            shutil.rmtree(file.parent)
+        else:
+            {"renamed over": shutil.move, "copied over": shutil.copy}[how](other, file)
+        with pytest.raises(UnavailableError):
+            client.put_profile(PROFILES[0])
+        eventually(lambda: metric(server, "linkpilot_store_up") == 0)
+        assert len(client.step("lte", [1])) == 1
+        assert server.stop() == 1
+        assert "state.db was" in server.log[-1]
+    assert how == "folder deleted" or file.read_bytes() == b"somebody's"
 
 
 def test_a_second_server_on_the_file_is_refused_under_any_name(file):

@@ -1,5 +1,6 @@
 """One contract for every store."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
@@ -103,10 +104,12 @@ def test_replace_leaves_nothing_of_the_old(writer):
     assert writer.contents() == contents
 
 
-def test_a_reader_never_sees_half_a_change(writer):
+@pytest.mark.parametrize(("records", "size"), [(300, 1000), (20, 20_000)])
+def test_a_reader_never_sees_half_a_change(writer, records, size):
     def write_all():
         for number in range(30):
-            writer.write({"a": {str(key): bytes([number]) * 1000 for key in range(300)}})
+            writer.write({"a": {str(key): bytes([number]) * size for key in range(records)}})
+            time.sleep(0.005)
 
     with ThreadPoolExecutor(1) as pool:
         writing, seen = pool.submit(write_all), set()
