@@ -46,10 +46,10 @@ def _delete(pilot: Pilot, profile: str) -> None:
 
 
 def check_cell_is_free(pilot: Pilot, cell: str, ours: Sequence[str]) -> None:
-    """A cell has one clock, and a simulation would set it for every link there."""
+    """Simulated links would pass for real ones in a real cell's metrics."""
     for link in all_links(pilot, cell=cell):
         if link.profile not in ours:
             raise ConflictError(
-                f"cell {cell!r} has links of profile {link.profile!r}, whose clock a"
-                " simulation would move; give another --cell"
+                f"cell {cell!r} has links of profile {link.profile!r}, which simulated ones"
+                " would be mixed with; give another --cell"
             )

@@ -104,9 +104,7 @@ def _checked_cells(cells: Sequence[str]) -> Sequence[str]:
     for cell in cells:
         check_name("--cell", cell)
         if not cell:
-            raise InvalidError(
-                "--cell needs a name: a simulation would set the default cell's clock"
-            )
+            raise InvalidError("--cell needs a name: the default cell is for real links")
     if len(set(cells)) < len(cells):
         raise InvalidError("--cell names the same cell twice")
     return cells

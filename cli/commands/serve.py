@@ -71,7 +71,7 @@ def serve(
         int | None, _option("N", "(cell, profile) pairs with their own metric labels.", 64)
     ] = None,
     link_idle_s: Annotated[
-        float | None, _option("SECONDS", "Drop a link idle this long, on its cell's clock.", 600)
+        float | None, _option("SECONDS", "Drop a link idle this long, on its caller's clock.", 600)
     ] = None,
     cell_idle_s: Annotated[
         float | None, _option("SECONDS", "Drop a cell that nobody calls for this long.", 86_400)
