@@ -429,6 +429,7 @@ class StepRequest(_message.Message):
     HOLD_FIELD_NUMBER: _builtins.int
     RETRY_KEY_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    ASK_SAFEST_FIELD_NUMBER: _builtins.int
     profile: _builtins.str
     """A profile or preset. Required."""
     cell: _builtins.str
@@ -444,6 +445,8 @@ class StepRequest(_message.Message):
     """Transmissions that each arm will be used for, which tempers exploration. 0 means 1."""
     request_id: _builtins.int
     """Any number, echoed in the reply."""
+    ask_safest: _builtins.bool
+    """Asks for the reply's safest_arm and safest_allowed_arms."""
     @_builtins.property
     def links(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The links that need a decision. Empty: feedback only."""
@@ -478,10 +481,11 @@ class StepRequest(_message.Message):
         hold: _builtins.int = ...,
         retry_key: Global___RetryKey | None = ...,
         request_id: _builtins.int = ...,
+        ask_safest: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_time_s", b"_time_s", "measurements", b"measurements", "outcomes", b"outcomes", "retry_key", b"retry_key", "time_s", b"time_s"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_time_s", b"_time_s", "cell", b"cell", "hold", b"hold", "links", b"links", "measurements", b"measurements", "outcomes", b"outcomes", "profile", b"profile", "request_id", b"request_id", "reset", b"reset", "retry_key", b"retry_key", "schedule", b"schedule", "time_s", b"time_s"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_time_s", b"_time_s", "ask_safest", b"ask_safest", "cell", b"cell", "hold", b"hold", "links", b"links", "measurements", b"measurements", "outcomes", b"outcomes", "profile", b"profile", "request_id", b"request_id", "reset", b"reset", "retry_key", b"retry_key", "schedule", b"schedule", "time_s", b"time_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__time_s: _TypeAlias = _typing.Literal["time_s"]  # noqa: Y015
     _WhichOneofArgType__time_s: _TypeAlias = _typing.Literal["_time_s", b"_time_s"]  # noqa: Y015
@@ -532,12 +536,18 @@ class StepResponse(_message.Message):
     DUPLICATE_FIELD_NUMBER: _builtins.int
     INSTANCE_ID_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    SAFEST_ARM_FIELD_NUMBER: _builtins.int
+    SAFEST_ALLOWED_ARMS_FIELD_NUMBER: _builtins.int
     duplicate: _builtins.bool
     """The retry key had been seen, so the feedback was skipped."""
     instance_id: _builtins.int
     """Changes when the server restarts. Never 0."""
     request_id: _builtins.int
     """The request's."""
+    safest_arm: _builtins.int
+    """Of the profile's arms that are not excluded, the one with the lowest threshold, or else the
+    lowest rate, or else the first. Absent: not asked for.
+    """
     @_builtins.property
     def arms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The arm for each of the request's links. With a schedule of n, n arms for each link in turn."""
@@ -556,6 +566,12 @@ class StepResponse(_message.Message):
     def rejected(self) -> _containers.RepeatedCompositeFieldContainer[Global___RejectedRows]:
         """Empty: no row was refused."""
 
+    @_builtins.property
+    def safest_allowed_arms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """For each link, the safest of its allowed arms, to hold if it is reset while no advice comes.
+        Empty: not asked for, or safest_arm for every link.
+        """
+
     def __init__(
         self,
         *,
@@ -566,12 +582,16 @@ class StepResponse(_message.Message):
         duplicate: _builtins.bool = ...,
         instance_id: _builtins.int = ...,
         request_id: _builtins.int = ...,
+        safest_arm: _builtins.int | None = ...,
+        safest_allowed_arms: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_safest_arm", b"_safest_arm", "safest_arm", b"safest_arm"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arms", b"arms", "duplicate", b"duplicate", "fallback_arms", b"fallback_arms", "flags", b"flags", "instance_id", b"instance_id", "rejected", b"rejected", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_safest_arm", b"_safest_arm", "arms", b"arms", "duplicate", b"duplicate", "fallback_arms", b"fallback_arms", "flags", b"flags", "instance_id", b"instance_id", "rejected", b"rejected", "request_id", b"request_id", "safest_allowed_arms", b"safest_allowed_arms", "safest_arm", b"safest_arm"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__safest_arm: _TypeAlias = _typing.Literal["safest_arm"]  # noqa: Y015
+    _WhichOneofArgType__safest_arm: _TypeAlias = _typing.Literal["_safest_arm", b"_safest_arm"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__safest_arm) -> _WhichOneofReturnType__safest_arm | None: ...
 
 Global___StepResponse: _TypeAlias = StepResponse  # noqa: Y015
 
@@ -618,3 +638,60 @@ class StepStreamResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StepStreamResponse: _TypeAlias = StepStreamResponse  # noqa: Y015
+
+@_typing.final
+class ListSafestArmsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListSafestArmsRequest: _TypeAlias = ListSafestArmsRequest  # noqa: Y015
+
+@_typing.final
+class ListSafestArmsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class SafestArmsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    SAFEST_ARMS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def safest_arms(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """By the name of each profile that was put, and each preset in use. See StepResponse.safest_arm."""
+
+    def __init__(
+        self,
+        *,
+        safest_arms: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["safest_arms", b"safest_arms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListSafestArmsResponse: _TypeAlias = ListSafestArmsResponse  # noqa: Y015

@@ -55,6 +55,11 @@ class PilotServiceStub:
                 request_serializer=linkpilot_dot_v1_dot_pilot__pb2.StepStreamRequest.SerializeToString,
                 response_deserializer=linkpilot_dot_v1_dot_pilot__pb2.StepStreamResponse.FromString,
                 _registered_method=True)
+        self.ListSafestArms = channel.unary_unary(
+                '/linkpilot.v1.PilotService/ListSafestArms',
+                request_serializer=linkpilot_dot_v1_dot_pilot__pb2.ListSafestArmsRequest.SerializeToString,
+                response_deserializer=linkpilot_dot_v1_dot_pilot__pb2.ListSafestArmsResponse.FromString,
+                _registered_method=True)
 
 
 class PilotServiceServicer:
@@ -93,6 +98,14 @@ class PilotServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListSafestArms(self, request, context):
+        """Gives each profile's safest arm, for a caller to hold on links that have no fallback arm yet.
+        A retry is safe.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_PilotServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -115,6 +128,11 @@ def add_PilotServiceServicer_to_server(servicer, server):
                     servicer.StepStream,
                     request_deserializer=linkpilot_dot_v1_dot_pilot__pb2.StepStreamRequest.FromString,
                     response_serializer=linkpilot_dot_v1_dot_pilot__pb2.StepStreamResponse.SerializeToString,
+            ),
+            'ListSafestArms': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSafestArms,
+                    request_deserializer=linkpilot_dot_v1_dot_pilot__pb2.ListSafestArmsRequest.FromString,
+                    response_serializer=linkpilot_dot_v1_dot_pilot__pb2.ListSafestArmsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -226,6 +244,33 @@ class PilotService:
             '/linkpilot.v1.PilotService/StepStream',
             linkpilot_dot_v1_dot_pilot__pb2.StepStreamRequest.SerializeToString,
             linkpilot_dot_v1_dot_pilot__pb2.StepStreamResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSafestArms(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/linkpilot.v1.PilotService/ListSafestArms',
+            linkpilot_dot_v1_dot_pilot__pb2.ListSafestArmsRequest.SerializeToString,
+            linkpilot_dot_v1_dot_pilot__pb2.ListSafestArmsResponse.FromString,
             options,
             channel_credentials,
             insecure,
