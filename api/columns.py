@@ -48,9 +48,28 @@ def _whole_numbers(name: str, values: Any, typecode: str) -> "array.array[int]":
 
 def int_column(name: str, values: ArrayLike | None, rows: int) -> Ints:
     """A value that is not a whole number becomes -1, so that its row alone is refused."""
-    if values is None:
-        return NO_INTS
-    column = _numbers(name, values, rows)
+    return NO_INTS if values is None else _as_ints(_numbers(name, values, rows))
+
+
+def count_columns(acks: ArrayLike | None, nacks: ArrayLike | None, rows: int) -> tuple[Ints, Ints]:
+    if acks is None or nacks is None:
+        return int_column("outcomes.acks", acks, rows), int_column("outcomes.nacks", nacks, rows)
+    acked, nacked = _numbers("outcomes.acks", acks, rows), _numbers("outcomes.nacks", nacks, rows)
+    if acked.dtype is not nacked.dtype:
+        acked, nacked = _read_beside(acked, nacked), _read_beside(nacked, acked)
+    return _as_ints(acked), _as_ints(nacked)
+
+
+def _read_beside(column: NDArray[Any], partner: NDArray[Any]) -> NDArray[Any]:
+    """`~` negates numpy's booleans, but turns Python's into -2 and -1. A list may hold both."""
+    if partner.dtype.kind == "b" and column.dtype.kind == "i":
+        negated = ~partner
+        if ((column == ~partner.astype(_INT)) | (column == negated)).all():
+            return negated
+    return column
+
+
+def _as_ints(column: NDArray[Any]) -> Ints:
     if column.dtype is _INT and column.flags.carray:
         return column
     if column.dtype.kind == "f":

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from linkpilot.api.columns import Ints, float_column, id_column, int_column
+from linkpilot.api.columns import Ints, count_columns, float_column, id_column, int_column
 from linkpilot.api.errors import InvalidError, RejectedRowsWarning
 
 
@@ -55,8 +55,7 @@ class Outcomes:
         if rows and (loss is None) == (acks is None and nacks is None):
             raise InvalidError("outcomes need either acks and nacks, or loss, and not both")
         self.arm = int_column("outcomes.arm", arm, rows)
-        self.acks = int_column("outcomes.acks", acks, rows)
-        self.nacks = int_column("outcomes.nacks", nacks, rows)
+        self.acks, self.nacks = count_columns(acks, nacks, rows)
         self.loss = float_column("outcomes.loss", loss, rows)
         self.time_s = float_column("outcomes.time_s", time_s, rows)
         self.kind = int_column("outcomes.kind", kind, rows)
