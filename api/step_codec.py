@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from linkpilot.api.columns import NO_IDS
 from linkpilot.api.request import Step, checked_step
 from linkpilot.api.rows import Decisions, Measurements, Outcomes, Rejection
+from linkpilot.api.safest import Safest
 from linkpilot.v1 import pilot_pb2
 
 
@@ -38,13 +39,17 @@ _DTYPES = {
 }
 
 
-def encode_step(step: Step, source: str, sequence: int, request_id: int) -> bytes:
+def encode_step(
+    step: Step, source: str, sequence: int, request_id: int, ask_safest: bool = False
+) -> bytes:
     """A StepRequest."""
     head = pilot_pb2.StepRequest(profile=step.profile, cell=step.cell, request_id=request_id)
     if step.time_s is not None:
         head.time_s = step.time_s
     if step.schedule != 1 or step.hold != 1:
         head.schedule, head.hold = step.schedule, step.hold
+    if ask_safest:
+        head.ask_safest = True
     key = head.retry_key
     key.source, key.sequence = source, sequence
     parts = [head.SerializeToString(), _field(_REQUEST["links"], step.links.tobytes())]
@@ -108,6 +113,19 @@ def decode_decisions(response: pilot_pb2.StepResponse, schedule: int) -> Decisio
         response.duplicate,
         response.instance_id,
     )
+
+
+def encode_safest(safest: Safest) -> bytes:
+    """The part of a StepResponse that answers `ask_safest`."""
+    head = pilot_pb2.StepResponse(safest_arm=safest.arm).SerializeToString()
+    allowed = safest.allowed_arms.astype(np.uint32).tobytes()
+    return head + _field(_RESPONSE["safest_allowed_arms"], allowed)
+
+
+def decode_safest(response: pilot_pb2.StepResponse) -> Safest | None:
+    if not response.HasField("safest_arm"):
+        return None
+    return Safest(response.safest_arm, _array(response.safest_allowed_arms, _INT))
 
 
 def for_stream(encoded: bytes) -> bytes:

@@ -13,6 +13,7 @@ from linkpilot.api.expansion import expand
 from linkpilot.api.limits import check_limit, check_name
 from linkpilot.api.presets import PRESET_NAMES
 from linkpilot.api.profile import Profile
+from linkpilot.api.safest import safest_first
 from linkpilot.policies.interface import Problem
 from linkpilot.policies.registry import POLICIES, build_policy
 from linkpilot.service.screening import REASONS, RULES, Verdict
@@ -49,6 +50,7 @@ class Setup:
         self.recent_window = 100 / problem.max_outage
         edges_db = profile.cqi_edges_db
         self.cqi_bounds_db = np.array([-math.inf, *edges_db, math.inf] if edges_db else [])
+        self.safest_first = safest_first(profile)
         self.rules = _rules(profile)
         self.blocked_by_default = self.blocked_except(None)
         self.costs = Costs.of(self.policy)

@@ -8,11 +8,12 @@ import grpc
 from linkpilot.api.errors import InvalidError
 from linkpilot.api.request import Step, checked_step
 from linkpilot.api.rows import Decisions, Measurements, Outcomes
-from linkpilot.api.step_codec import decode_step, encode_decisions, for_stream
+from linkpilot.api.step_codec import decode_step, encode_decisions, encode_safest, for_stream
 from linkpilot.service.call_stats import CallStats
 from linkpilot.service.handlers import Context
 from linkpilot.service.long_steps import run_in_parts
 from linkpilot.service.polling import Polling
+from linkpilot.service.safest import safest_arms
 from linkpilot.service.state.keeper import Keeper
 from linkpilot.service.streams import Stream, Streams
 from linkpilot.v1 import pilot_pb2
@@ -34,6 +35,19 @@ class PilotServicer:
         decisions = self._engine.run(step, all_or_nothing)
         self._polling.note_reply(asked_s, time.perf_counter())
         return decisions
+
+    async def _answer(self, request: pilot_pb2.StepRequest, step: Step) -> bytes:
+        reply = encode_decisions(await self._run(step), request.request_id)
+        if request.ask_safest:
+            reply += encode_safest(safest_arms(self._engine, step))
+        return reply
+
+    async def ListSafestArms(self, _: object) -> pilot_pb2.ListSafestArmsResponse:
+        await self._keeper.prepare(None, None)
+        with self._engine.lock:
+            setups = self._engine.site.catalog.setups
+            arms = {name: int(setup.safest_first[0]) for name, setup in setups.items()}
+        return pilot_pb2.ListSafestArmsResponse(safest_arms=arms)
 
     async def Decide(self, request: pilot_pb2.DecideRequest) -> pilot_pb2.DecideResponse:
         step = checked_step(
@@ -62,14 +76,14 @@ class PilotServicer:
         )
 
     async def Step(self, request: pilot_pb2.StepRequest) -> bytes:
-        return encode_decisions(await self._run(decode_step(request)), request.request_id)
+        return await self._answer(request, decode_step(request))
 
     async def StepStream(self, context: Context) -> None:
         with self._streams.opened() as stream:
-            while await self._answer(context, stream):
+            while await self._serve_next(context, stream):
                 pass
 
-    async def _answer(self, context: Context, stream: Stream) -> bool:
+    async def _serve_next(self, context: Context, stream: Stream) -> bool:
         """A function of its own, so that an idle stream holds nothing of its last request."""
         if (received := await context.read()) is grpc.aio.EOF:
             return False
@@ -78,7 +92,7 @@ class PilotServicer:
         step = decode_step(request)
         if step.cell != stream.cell:
             stream.serve(step.cell)
-        reply = for_stream(encode_decisions(await self._run(step), request.request_id))
+        reply = for_stream(await self._answer(request, step))
         stream.writing_since_s = now_s = time.perf_counter()
         self._stream_latencies.add(now_s - started_s)
         await context.write(reply)

@@ -4,9 +4,11 @@
 """
 
 from linkpilot.api.profile import Profile
+from linkpilot.api.request import checked_step
 from linkpilot.api.rows import Measurements, Outcomes
 from linkpilot.service.engine import Engine
 from linkpilot.service.metrics import EngineMetrics
+from linkpilot.service.safest import safest_arms
 from linkpilot.service.state.placement import Placement
 
 # One for each family of kernels.
@@ -31,6 +33,7 @@ def warm_up() -> None:
         engine.step(profile.name, [0, 1], outcomes=outcomes, measurements=measurements)
         engine.get_link(profile.name, 0)
         engine.delete_link(profile.name, 1)
+    safest_arms(engine, checked_step(_PROFILES[0].name, [0]))
     engine.list_links(worst_first=True)
     Placement(1).revise(engine.site.cells[""].tables["tracker"].ledger)
     list(EngineMetrics(engine).collect())

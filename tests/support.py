@@ -1,8 +1,10 @@
 """Helpers that tests in several folders share."""
 
+import signal
 import socket
 import time
 import urllib.request
+from contextlib import contextmanager
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -22,6 +24,15 @@ def metric(server, name, **labels):
         if sample.name == name and labels.items() <= sample.labels.items()
     ]
     return sum(values) if values else None
+
+
+@contextmanager
+def paused(server):
+    server.process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        server.process.send_signal(signal.SIGCONT)
 
 
 def free_address():

@@ -1,31 +1,32 @@
 """The Client."""
 
-import math
-import threading
 import time
 import weakref
-from collections.abc import Callable, Coroutine
-from typing import Any, Concatenate, Self, Unpack
+from collections.abc import Callable
+from typing import Concatenate, Self, Unpack
 
 from linkpilot.api.addresses import DEFAULT_ADDRESS
 from linkpilot.api.client import calls
 from linkpilot.api.client.calls import Call, Result
-from linkpilot.api.client.connection import Options
-from linkpilot.api.client.core import STEP_STREAM, ClientCore, Lane
-from linkpilot.api.client.direct_stream import DirectStream
-from linkpilot.api.errors import LinkpilotError
+from linkpilot.api.client.connection import Connection, Options
+from linkpilot.api.client.core import ClientCore, Waiting
+from linkpilot.api.client.thread_transport import ThreadTransport
 from linkpilot.api.request import Arguments, Step, checked_step, method
 from linkpilot.api.rows import Decisions
-from linkpilot.api.step_codec import for_stream
-from linkpilot.v1.pilot_pb2 import StepResponse, StepStreamResponse
 
 
-def _result_of(work: Coroutine[Any, Any, Result]) -> Result:
+def _result_of(work: Waiting[Result]) -> Result:
     try:
-        work.send(None)
+        while True:
+            reply, timeout_s = next(work)
+            if reply is None:
+                time.sleep(timeout_s)
+            else:
+                reply.wait(timeout_s)
     except StopIteration as finished:
         return finished.value  # type: ignore[no-any-return]
-    raise RuntimeError("the blocking client cannot suspend")
+    finally:
+        work.close()
 
 
 def _admin(
@@ -43,13 +44,15 @@ class Client(ClientCore):
     It reconnects by itself, and retries within the deadline without counting feedback twice.
     """
 
+    _transport: ThreadTransport
+
     def __init__(self, address: str = DEFAULT_ADDRESS, **options: Unpack[Options]) -> None:
-        super().__init__(address, **options)
-        stop = threading.Event()
-        arguments = (self._lanes, self.connection.deadline_s, stop)
-        threading.Thread(target=_enforce_deadlines, args=arguments, daemon=True).start()
-        self._stop_watching = weakref.finalize(self, stop.set)
-        self._stop_watching.atexit = False
+        connection = Connection(address, **options)
+        channel = connection.open_channel()
+        transport = ThreadTransport(channel)
+        weakref.finalize(self, transport.stop).atexit = False
+        super().__init__(connection, channel, transport)
+        _result_of(self._learn_profiles())
 
     def __enter__(self) -> Self:
         return self
@@ -58,42 +61,11 @@ class Client(ClientCore):
         self.close()
 
     def close(self) -> None:
-        self._hang_up_all()
-        self._stop_watching()
-        self._channel.close()
+        self._closed = True
+        self._transport.close()
 
     def _run(self, step: Step) -> Decisions:
-        if self._falls_back:
-            step = self._fallbacks.with_unsent_resets(step)
-        lane, ends_s = self._take_lane(step.cell), time.monotonic() + self.connection.deadline_s
-        try:
-            request = lane.encode(step)
-            try:
-                return self._decisions(step, lane, self._exchange(lane, request, ends_s))
-            except LinkpilotError as error:
-                return _result_of(self._recover(step, lane, request, ends_s, error))
-        finally:
-            self._return_lane(lane)
-
-    def _exchange(self, lane: Lane, request: bytes, ends_s: float) -> StepResponse:
-        if (stream := lane.stream) is None:
-            self._check_open()
-            metadata = self.connection.metadata(lane.cell)
-            stream = lane.stream = DirectStream(self._channel, STEP_STREAM, metadata)
-        lane.ends_s = ends_s
-        try:
-            return StepStreamResponse.FromString(stream.exchange(for_stream(request))).step
-        except BaseException:
-            lane.hang_up()
-            raise
-        finally:
-            lane.ends_s = math.inf
-
-    async def _reply_of(self, call: Any) -> Any:
-        return call
-
-    async def _sleep(self, duration_s: float) -> None:
-        time.sleep(duration_s)
+        return self._decisions(*_result_of(self._step(step)))
 
     step = method(checked_step, _run)
     put_profile = _admin(calls.put_profile)
@@ -105,21 +77,3 @@ class Client(ClientCore):
     reset_link = _admin(calls.reset_link)
     delete_link = _admin(calls.delete_link)
     set_allowed_arms = _admin(calls.set_allowed_arms)
-
-
-def _enforce_deadlines(lanes: set[Lane], deadline_s: float, stop: threading.Event) -> None:
-    """Cancel streams whose reply is overdue, since gRPC has no deadline for one message.
-
-    Waking at least twice per deadline means that a step need not signal this thread.
-    """
-    wait_s = deadline_s / 2
-    while not stop.wait(wait_s):
-        now_s, wait_s = time.monotonic(), deadline_s / 2
-        for lane in lanes.copy():
-            stream, remaining_s = lane.stream, lane.ends_s - now_s
-            if remaining_s > 0:
-                wait_s = min(wait_s, remaining_s)
-            elif stream is not None:
-                stream.cancel()
-    for lane in lanes.copy():  # of a Client that was dropped without being closed
-        lane.hang_up()

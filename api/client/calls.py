@@ -21,16 +21,13 @@ from linkpilot.v1 import admin_pb2
 Result = TypeVar("Result")
 
 
-def _nothing(reply: Any, fallbacks: Fallbacks) -> None:
-    return None
-
-
 @dataclass(frozen=True)
 class Call(Generic[Result]):
     rpc: str
     request: Message
     read: Callable[[Any, Fallbacks], Result]
     cell: str | None = None
+    limited_profile: str | None = None  # `read` needs this profile, to rank a link's allowed arms
 
 
 def put_profile(profile: Profile) -> Call[Profile]:
@@ -46,14 +43,14 @@ def get_profile(name: str) -> Call[Profile]:
 
 def list_profiles() -> Call[list[Profile]]:
     """Profiles that were put, and presets in use."""
-    request = admin_pb2.ListProfilesRequest()
-    return Call("ListProfiles", request, lambda reply, _: list(map(decode_profile, reply.profiles)))
+    return Call("ListProfiles", admin_pb2.ListProfilesRequest(), _read_profiles)
 
 
 def delete_profile(name: str) -> Call[None]:
     """Delete a profile and all its links."""
     check_name("the profile's name", name)
-    return Call("DeleteProfile", admin_pb2.DeleteProfileRequest(name=name), _nothing)
+    request = admin_pb2.DeleteProfileRequest(name=name)
+    return Call("DeleteProfile", request, lambda _, fallbacks: fallbacks.forget_profile(name))
 
 
 def get_link(profile: str, link: int, *, cell: str = "") -> Call[LinkDetail]:
@@ -86,12 +83,22 @@ def list_links(
 def reset_link(profile: str, link: int, *, cell: str = "") -> Call[None]:
     """Forget what a link has learnt. Its allowed arms stay."""
     request = admin_pb2.ResetLinkRequest(**_link(profile, link, cell))
-    return Call("ResetLink", request, _nothing, cell)
+    return Call(
+        "ResetLink",
+        request,
+        lambda _, fallbacks: fallbacks.note_reset(cell, profile, request.link),
+        cell,
+    )
 
 
 def delete_link(profile: str, link: int, *, cell: str = "") -> Call[None]:
     request = admin_pb2.DeleteLinkRequest(**_link(profile, link, cell))
-    return Call("DeleteLink", request, _nothing, cell)
+
+    def forget(_: Any, fallbacks: Fallbacks) -> None:
+        fallbacks.note_reset(cell, profile, request.link)
+        fallbacks.note_allowed(cell, profile, request.link, None)
+
+    return Call("DeleteLink", request, forget, cell)
 
 
 def set_allowed_arms(
@@ -99,17 +106,17 @@ def set_allowed_arms(
 ) -> Call[None]:
     """Hold a link to these arms, or to all with None. Creates the link if need be."""
     request = admin_pb2.SetAllowedArmsRequest(**_link(profile, link, cell))
-    if arms is None:
-        return Call("SetAllowedArms", request, _nothing, cell)
-    allowed = arm_list(arms)
-    if not allowed:
+    allowed = None if arms is None else arm_list(arms)
+    if allowed == []:
         raise InvalidError("a link needs at least one allowed arm; None allows all")
-    request.allowed.arms.extend(allowed)
+    if allowed:
+        request.allowed.arms.extend(allowed)
     return Call(
         "SetAllowedArms",
         request,
         lambda _, fallbacks: fallbacks.note_allowed(cell, profile, request.link, allowed),
         cell,
+        limited_profile=profile if allowed else None,
     )
 
 
@@ -123,3 +130,10 @@ def _read_profile(reply: Any, fallbacks: Fallbacks) -> Profile:
     profile = decode_profile(reply.profile)
     fallbacks.note_profile(profile)
     return profile
+
+
+def _read_profiles(reply: Any, fallbacks: Fallbacks) -> list[Profile]:
+    profiles = list(map(decode_profile, reply.profiles))
+    for profile in profiles:
+        fallbacks.note_profile(profile)
+    return profiles

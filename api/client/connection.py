@@ -25,10 +25,13 @@ _CHANNEL_OPTIONS = (
     # gRPC's own back-off grows to two minutes, and is shared by all channels to an address.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),
+    ("grpc.min_reconnect_backoff_ms", 5_000),  # despite its name, the time allowed for connecting
     ("grpc.use_local_subchannel_pool", 1),
     # Notice a server that vanished without closing its connection.
     ("grpc.keepalive_time_ms", 10_000),
     ("grpc.keepalive_timeout_ms", 5_000),
+    ("grpc.http2.ping_timeout_ms", 5_000),  # or an unanswered ping is given a minute
+    ("grpc.http2.max_pings_without_data", 0),  # or pings all but stop on an idle stream
     ("grpc.enable_retries", 0),  # ours know which requests are safe, and buffer nothing
     ("grpc.enable_http_proxy", 0),
 )

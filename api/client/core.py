@@ -1,156 +1,200 @@
 """What the blocking and the asyncio client share: everything but the waiting.
 
-Whatever waits is a coroutine here. The blocking client's never suspend, so it needs no event loop.
+Whatever waits is a generator here. It yields the reply that it waits for, or None for a pause, and
+the longest wait in seconds.
 """
 
-import math
-import secrets
-import threading
+import time
 import warnings
-from abc import ABC, abstractmethod
-from typing import Any, Unpack
+from collections.abc import Generator
+from typing import Any
 
-import grpc
-
-from linkpilot.api.addresses import DEFAULT_ADDRESS
+from linkpilot.api.client import calls
 from linkpilot.api.client.calls import Call, Result
-from linkpilot.api.client.connection import Attempts, Connection, Options
+from linkpilot.api.client.connection import Attempts, Connection
 from linkpilot.api.client.fallbacks import Fallbacks
-from linkpilot.api.errors import LinkpilotError, RejectedRowsWarning, UnavailableError
-from linkpilot.api.limits import check_name
+from linkpilot.api.client.lanes import Lane, Lanes, Unanswered
+from linkpilot.api.client.transport import Reply, Transport, closed_error
+from linkpilot.api.errors import (
+    DeadlineError,
+    LinkpilotError,
+    RejectedRowsWarning,
+    UnavailableError,
+)
 from linkpilot.api.request import Step
 from linkpilot.api.rows import Decisions
-from linkpilot.api.status import error_of
-from linkpilot.api.step_codec import decode_decisions, encode_step
-from linkpilot.v1 import admin_pb2_grpc, pilot_pb2
+from linkpilot.api.step_codec import decode_decisions, decode_safest, for_stream
+from linkpilot.v1 import admin_pb2_grpc, pilot_pb2, pilot_pb2_grpc
+from linkpilot.v1.pilot_pb2 import StepResponse, StepStreamResponse
 
-STEP_STREAM = "/linkpilot.v1.PilotService/StepStream"
-_MOST_IDLE_LANES = 256
-
-
-class Lane:
-    """A stream to one cell, used by one caller at a time.
-
-    Each lane is a retry source of its own, so its sequence numbers reach the server in order.
-    """
-
-    def __init__(self, cell: str) -> None:
-        self.cell = cell
-        self.source = secrets.token_urlsafe(12)
-        self.sequence = 0
-        self.stream: Any = None
-        self.ends_s = math.inf  # the deadline of the exchange in progress
-
-    def encode(self, step: Step) -> bytes:
-        self.sequence += 1
-        key = (step.source, step.sequence) if step.source else (self.source, self.sequence)
-        return encode_step(step, *key, self.sequence)
-
-    def hang_up(self) -> None:
-        """A reply still on its way goes with the stream, and is never taken for the next."""
-        stream, self.stream = self.stream, None
-        if stream is not None:
-            stream.cancel()
+Waiting = Generator[tuple[Any, float], None, Result]
+_HEALTH_CHECK_EVERY_S = 1.0  # while a step stays unanswered
+_PROFILES_WAIT_S = 0.5  # for a new client to connect and learn each profile's safest arm
 
 
-class ClientCore(ABC):
-    _grpc: Any = grpc
-
-    def __init__(self, address: str = DEFAULT_ADDRESS, **options: Unpack[Options]) -> None:
-        self.connection = Connection(address, **options)
-        self._falls_back = self.connection.on_miss == "fallback"
+class ClientCore:
+    def __init__(self, connection: Connection, channel: Any, transport: Transport) -> None:
+        self.connection, self._transport = connection, transport
+        self._falls_back = connection.on_miss == "fallback"
         self._fallbacks = Fallbacks(enabled=self._falls_back)
-        self._channel = self.connection.open_channel(self._grpc)
-        self._admin = admin_pb2_grpc.AdminServiceStub(self._channel)  # type: ignore[no-untyped-call]
+        self._admin = admin_pb2_grpc.AdminServiceStub(channel)  # type: ignore[no-untyped-call]
         # For retries: HAProxy drops the status of a stream that the server ends, so a refusal would
         # pass for an outage.
-        self._unary_step = self._channel.unary_unary(
-            "/linkpilot.v1.PilotService/Step",
-            response_deserializer=pilot_pb2.StepResponse.FromString,
+        self._unary_step = channel.unary_unary(
+            "/linkpilot.v1.PilotService/Step", response_deserializer=StepResponse.FromString
         )
-        self._lock = threading.Lock()
-        self._lanes: set[Lane] = set()
-        self._idle_lanes: dict[str, list[Lane]] = {}  # the least recently used cell first
+        self._health_check = channel.unary_unary("/grpc.health.v1.Health/Check")
+        self._lanes = Lanes()
         self._closed = False
+        self._listed_profiles: Reply | None = None
+        if self._falls_back:
+            self._listed_profiles = transport.call(
+                pilot_pb2_grpc.PilotServiceStub(channel).ListSafestArms,  # type: ignore[no-untyped-call]
+                pilot_pb2.ListSafestArmsRequest(),
+                connection.admin_deadline_s,
+                connection.metadata(None),
+            )
 
-    @abstractmethod
-    async def _reply_of(self, call: Any) -> Any:
-        """Given what a unary method of the channel has returned."""
+    def _learn_profiles(self) -> Waiting[None]:
+        """So that even a first step has something to fall back on."""
+        if self._listed_profiles is not None:
+            yield self._listed_profiles, min(_PROFILES_WAIT_S, self.connection.admin_deadline_s)
 
-    @abstractmethod
-    async def _sleep(self, duration_s: float) -> None: ...
-
-    async def _recover(
-        self, step: Step, lane: Lane, request: bytes, ends_s: float, error: LinkpilotError
-    ) -> Decisions:
-        """After a step's stream has failed it: retry, fall back or raise."""
-        lane.hang_up()
-        attempts = Attempts(
-            self.connection.address, self.connection.deadline_s, ends_s, not self._falls_back
-        )
+    def _step(self, step: Step) -> Waiting[tuple[Step, StepResponse | UnavailableError]]:
+        """The step as it was sent, and its reply or else the reason to fall back."""
+        ends_s = time.monotonic() + self.connection.deadline_s
+        self._check_open()
+        if self._falls_back:
+            step = self._fallbacks.with_unsent_resets(step)
+        lane = self._lanes.take(step.cell)
         try:
-            await self._sleep(attempts.pause_after(error))
-            reply = await self._unary(self._unary_step, request, lane.cell, attempts)
-            return self._decisions(step, lane, reply)
-        except UnavailableError:
+            request = lane.encode(step, self._falls_back)
+            try:
+                return step, (yield from self._exchange(lane, step.profile, request, ends_s))
+            except LinkpilotError as error:
+                self._check_open()
+                attempts = Attempts(
+                    self.connection.address,
+                    self.connection.deadline_s,
+                    ends_s,
+                    patient=not self._falls_back,
+                )
+                yield None, attempts.pause_after(error)
+            return step, (yield from self._unary(self._unary_step, request, lane.cell, attempts))
+        except UnavailableError as error:
             if not self._falls_back:
                 raise
-            return self._fallbacks.decide(step)
+            return step, error.with_traceback(None)
+        finally:
+            self._lanes.give_back(lane)
 
-    async def _administer(self, call: Call[Result]) -> Result:
+    def _exchange(
+        self, lane: Lane, profile: str, request: bytes, ends_s: float
+    ) -> Waiting[StepResponse]:
+        if lane.unanswered is not None:
+            yield from self._catch_up(lane, lane.unanswered, ends_s)
+        if (stream := lane.stream) is None or stream.ended:
+            self._check_open()
+            stream = lane.stream = self._transport.open_stream(self.connection.metadata(lane.cell))
+        reply, sent_s = stream.send(for_stream(request)), time.monotonic()
+        lane.unanswered = Unanswered(reply, profile, sent_s + _HEALTH_CHECK_EVERY_S)
+        yield reply, ends_s - sent_s
+        if reply.outcome is None:
+            raise DeadlineError
+        try:
+            response = StepStreamResponse.FromString(_message_of(reply)).step
+            if response.request_id != lane.sequence:
+                raise UnavailableError("a reply came for another request")
+        except LinkpilotError:
+            lane.hang_up()
+            raise
+        lane.unanswered = None
+        return response
+
+    def _catch_up(self, lane: Lane, late: Unanswered, ends_s: float) -> Waiting[None]:
+        """Send nothing behind a step that is still unanswered.
+
+        A stalled server then finds no backlog, and no old step arrives after a newer one. The
+        stream is given up only if a new call gets through, as when a load balancer has taken a
+        frozen server out.
+        """
+        while late.reply.outcome is None and not late.is_overtaken():
+            if (now_s := time.monotonic()) >= ends_s:
+                raise DeadlineError
+            if late.health is not None and late.health.outcome is None:
+                yield late.health, ends_s - now_s
+            elif now_s < late.check_at_s:
+                yield late.reply, min(ends_s, late.check_at_s) - now_s
+            else:
+                self._check_open()
+                late.check_at_s = now_s + _HEALTH_CHECK_EVERY_S
+                late.health = self._transport.call(
+                    self._health_check,
+                    b"",
+                    _HEALTH_CHECK_EVERY_S,
+                    self.connection.metadata(lane.cell),
+                )
+        if isinstance(outcome := late.reply.outcome, bytes):
+            lane.unanswered = None
+            response = StepStreamResponse.FromString(outcome).step
+            self._fallbacks.note_safest(late.profile, decode_safest(response))
+        else:
+            lane.hang_up()
+
+    def _administer(self, call: Call[Result]) -> Waiting[Result]:
         attempts = Attempts(self.connection.address, self.connection.admin_deadline_s)
-        reply = await self._unary(getattr(self._admin, call.rpc), call.request, call.cell, attempts)
+        if self._falls_back and call.limited_profile is not None:
+            yield from self._send(calls.get_profile(call.limited_profile), attempts)
+        return (yield from self._send(call, attempts))
+
+    def _send(self, call: Call[Result], attempts: Attempts) -> Waiting[Result]:
+        rpc = getattr(self._admin, call.rpc)
+        reply = yield from self._unary(rpc, call.request, call.cell, attempts)
         return call.read(reply, self._fallbacks)
 
-    async def _unary(self, rpc: Any, request: object, cell: str | None, attempts: Attempts) -> Any:
+    def _unary(
+        self, rpc: Any, request: object, cell: str | None, attempts: Attempts
+    ) -> Waiting[Any]:
         metadata = self.connection.metadata(cell)
         while True:
             self._check_open()
+            reply = self._transport.call(rpc, request, attempts.remaining_s(), metadata)
+            yield reply, attempts.remaining_s()
             try:
-                call = rpc(request, timeout=attempts.remaining_s(), metadata=metadata)
-                return await self._reply_of(call)
-            except grpc.RpcError as error:
-                await self._sleep(attempts.pause_after(error_of(error.code(), error.details())))
+                return _message_of(reply)
+            except LinkpilotError as error:
+                self._check_open()
+                yield None, attempts.pause_after(error)
 
     def _check_open(self) -> None:
         if self._closed:
-            raise LinkpilotError("the client is closed")
+            raise closed_error() from None
 
-    def _take_lane(self, cell: str) -> Lane:
-        with self._lock:
-            if idle := self._idle_lanes.get(cell):
-                return idle.pop()
-            self._check_open()
-            check_name("cell", cell)
-            while len(self._lanes) >= _MOST_IDLE_LANES and self._idle_lanes:
-                for stale in self._idle_lanes.pop(next(iter(self._idle_lanes))):
-                    self._lanes.remove(stale)
-                    stale.hang_up()
-            lane = Lane(cell)
-            self._lanes.add(lane)
-            return lane
+    def _offline_decisions(self, step: Step, cause: UnavailableError) -> Decisions:
+        listed = self._listed_profiles and self._listed_profiles.outcome
+        if isinstance(listed, pilot_pb2.ListSafestArmsResponse):
+            self._fallbacks.note_listed(listed.safest_arms)
+            self._listed_profiles = None
+        return self._fallbacks.decide(step, cause)
 
-    def _return_lane(self, lane: Lane) -> None:
-        with self._lock:
-            idle = self._idle_lanes[lane.cell] = self._idle_lanes.pop(lane.cell, [])
-            idle.append(lane)
-
-    def _hang_up_all(self) -> None:
-        with self._lock:
-            self._closed = True
-            self._idle_lanes.clear()
-            for lane in self._lanes:
-                lane.hang_up()
-
-    def _decisions(self, step: Step, lane: Lane, response: pilot_pb2.StepResponse) -> Decisions:
-        if response.request_id != lane.sequence:
-            raise UnavailableError("a reply came for another request")
+    def _decisions(self, step: Step, response: StepResponse | UnavailableError) -> Decisions:
+        if isinstance(response, UnavailableError):
+            return self._offline_decisions(step, response)
         decisions = decode_decisions(response, step.schedule)
         if self._falls_back:
-            self._fallbacks.remember(step, decisions)
+            self._fallbacks.remember(step, decisions, decode_safest(response))
         if decisions.rejected:
             # No row number or count: Python shows each distinct text once, and remembers it.
             _, reason, table = decisions.rejected[0]
             message = f"some {table} were rejected (see Decisions.rejected): {reason}"
             warnings.warn(message, RejectedRowsWarning, stacklevel=4)
         return decisions
+
+
+def _message_of(reply: Reply) -> Any:
+    if (outcome := reply.outcome) is None:
+        raise DeadlineError
+    if isinstance(outcome, LinkpilotError):
+        # A copy: the reply's own would tie this stack, and its large request, into a cycle.
+        raise type(outcome)(*outcome.args)
+    return outcome

@@ -10,7 +10,8 @@ from contextlib import contextmanager
 import grpc
 import uvloop
 
-from linkpilot.api.client.direct_stream import DirectStream
+from linkpilot.api.client.thread_transport import ThreadTransport
+from linkpilot.api.client.transport import STEP_STREAM
 from linkpilot.service.polling import Polling
 from linkpilot.service.settings import Settings
 
@@ -33,8 +34,8 @@ def streamed(channel):
 
 def streamed_directly(channel):
     """With linkpilot's own ways of waiting, at both ends."""
-    stream = DirectStream(channel, "/empty/Polled", ())
-    return timed(lambda: stream.exchange(b""))
+    stream = ThreadTransport(channel).open_stream(())
+    return timed(lambda: stream.send(b"").wait(timeout_s=60))
 
 
 def unary(channel):
@@ -66,11 +67,13 @@ async def _serve_until_stdin_closes():
             await context.write(b"")
 
     handlers = {
-        "Polled": grpc.stream_stream_rpc_method_handler(reply_and_poll),
         "Unary": grpc.unary_unary_rpc_method_handler(reply_once),
         "Stream": grpc.stream_stream_rpc_method_handler(reply_to_each),
     }
     server = grpc.aio.server(handlers=[grpc.method_handlers_generic_handler("empty", handlers)])
+    _, service, method = STEP_STREAM.split("/")
+    polled = {method: grpc.stream_stream_rpc_method_handler(reply_and_poll)}
+    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, polled)])
     port = server.add_insecure_port("127.0.0.1:0")
     await server.start()
     print(port, flush=True)

@@ -1,11 +1,9 @@
 import asyncio
 import inspect
-import math
 import signal
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
@@ -23,18 +21,9 @@ from linkpilot.api import (
 )
 from linkpilot.cli.server_process import ServerProcess
 from linkpilot.service import Engine
-from support import eventually, free_address, metric
+from support import eventually, free_address, metric, paused
 
 ONE_ACK = Outcomes([1], 0, acks=1)
-
-
-@contextmanager
-def paused(server):
-    server.process.send_signal(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        server.process.send_signal(signal.SIGCONT)
 
 
 @pytest.mark.parametrize("kind", [Engine, Client, AsyncClient])
@@ -110,7 +99,7 @@ def test_a_lost_reply_is_retried_and_counted_once(server, client, monkeypatch):
     exchange, lost = Client._exchange, []
 
     def lose_the_first_reply(*arguments):
-        reply = exchange(*arguments)
+        reply = yield from exchange(*arguments)
         if not lost:
             lost.append(reply)
             raise UnavailableError("the connection broke")
@@ -174,7 +163,7 @@ def test_closing_ends_a_step_that_another_thread_waits_for(server, client):
         pilot.step("lte", [1])
         with paused(server):
             waiting = thread.submit(pilot.step, "lte", [1])
-            eventually(lambda: any(lane.ends_s < math.inf for lane in pilot._lanes))
+            assert not wait([waiting], timeout=0.2).done
             pilot.close()
             with pytest.raises(LinkpilotError, match="closed"):
                 waiting.result(timeout=10)
