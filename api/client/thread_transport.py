@@ -124,12 +124,12 @@ class _Exchanges:
     def __init__(self) -> None:
         self.queued: SimpleQueue[Any] = SimpleQueue()  # (request, reply); anything else ends it
         self.error: LinkpilotError | None = None
-        self.awaited = self._due = ThreadReply()
-        self.holder: object = None
+        self.awaited = ThreadReply()
+        self.holder: object = None  # a weak reference, whose callback ends a dropped stream
 
     def start(self, channel: grpc.Channel, metadata: Metadata) -> Any:
         started: SimpleQueue[Any] = SimpleQueue()
-        method: Any = channel.stream_stream(STEP_STREAM, response_deserializer=self._hand_over)
+        method: Any = channel.stream_stream(STEP_STREAM)
         call = method(self._requests(started), metadata=metadata)
         started.put(call)
         call.add_done_callback(lambda ended: self.fail(stream_error(ended.code(), ended.details())))
@@ -141,22 +141,17 @@ class _Exchanges:
         self.queued.put(None)
 
     def _requests(self, started: SimpleQueue[Any]) -> Iterator[bytes]:
-        """grpcio runs this on a thread of its own, which may as well ask for the replies."""
+        """grpcio runs this on a thread of its own, which may as well read the replies."""
         call = started.get()
         while isinstance(exchange := self.queued.get(), tuple):
-            request, self._due = exchange
+            request, reply = exchange
             yield request
             try:
-                next(call)
+                reply.set(next(call))
             except (grpc.RpcError, StopIteration) as ended:
                 # The call raises itself. In a cycle, its finalizer might run on a caller's thread.
                 ended.__traceback__ = None
                 return
-
-    def _hand_over(self, message: bytes) -> bytes:
-        """As the deserializer, this gets a reply one thread sooner than `next` does."""
-        self._due.set(message)
-        return b""
 
 
 class ThreadStream:
