@@ -40,10 +40,10 @@ class AsyncioTransport:
         self._streams.add(stream)
         return stream
 
-    def call(self, rpc: Any, request: object, timeout_s: float, metadata: Metadata) -> TaskReply:
+    def call(self, rpc: Any, request: object, **options: Any) -> TaskReply:
         async def outcome() -> Any:
             try:
-                return await rpc(request, timeout=timeout_s, metadata=metadata)
+                return await rpc(request, **options)
             except grpc.aio.AioRpcError as error:
                 return error_of(error.code(), error.details())
 

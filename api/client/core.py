@@ -29,6 +29,7 @@ from linkpilot.v1.pilot_pb2 import StepResponse, StepStreamResponse
 
 Waiting = Generator[tuple[Any, float], None, Result]
 _HEALTH_CHECK_EVERY_S = 1.0  # while a step stays unanswered
+_CONNECTING_WAIT_S = 60.0
 _PROFILES_WAIT_S = 0.5  # for a new client to connect and learn each profile's safest arm
 
 
@@ -46,13 +47,15 @@ class ClientCore:
         self._health_check = channel.unary_unary("/grpc.health.v1.Health/Check")
         self._lanes = Lanes()
         self._closed = False
+        self._connecting: Reply | None = None
         self._listed_profiles: Reply | None = None
         if self._falls_back:
+            self._keep_connecting()
             self._listed_profiles = transport.call(
                 pilot_pb2_grpc.PilotServiceStub(channel).ListSafestArms,  # type: ignore[no-untyped-call]
                 pilot_pb2.ListSafestArmsRequest(),
-                connection.admin_deadline_s,
-                connection.metadata(None),
+                timeout=connection.admin_deadline_s,
+                metadata=connection.metadata(None),
             )
 
     def _learn_profiles(self) -> Waiting[None]:
@@ -131,8 +134,8 @@ class ClientCore:
                 late.health = self._transport.call(
                     self._health_check,
                     b"",
-                    _HEALTH_CHECK_EVERY_S,
-                    self.connection.metadata(lane.cell),
+                    timeout=_HEALTH_CHECK_EVERY_S,
+                    metadata=self.connection.metadata(lane.cell),
                 )
         if isinstance(outcome := late.reply.outcome, bytes):
             lane.unanswered = None
@@ -150,6 +153,7 @@ class ClientCore:
     def _send(self, call: Call[Result], attempts: Attempts) -> Waiting[Result]:
         rpc = getattr(self._admin, call.rpc)
         reply = yield from self._unary(rpc, call.request, call.cell, attempts)
+        self._note_listed_profiles()  # before a deletion, which the list must not undo
         return call.read(reply, self._fallbacks)
 
     def _unary(
@@ -158,28 +162,39 @@ class ClientCore:
         metadata = self.connection.metadata(cell)
         while True:
             self._check_open()
-            reply = self._transport.call(rpc, request, attempts.remaining_s(), metadata)
+            reply = self._transport.call(
+                rpc, request, timeout=attempts.remaining_s(), metadata=metadata
+            )
             yield reply, attempts.remaining_s()
             try:
                 return _message_of(reply)
             except LinkpilotError as error:
                 self._check_open()
+                if isinstance(error, UnavailableError):
+                    self._keep_connecting()
                 yield None, attempts.pause_after(error)
+
+    def _keep_connecting(self) -> None:
+        """While no call waits for a new connection, grpcio 1.71 attends to it only every 5 s."""
+        if self._connecting is None or self._connecting.outcome is not None:
+            self._connecting = self._transport.call(
+                self._health_check, b"", timeout=_CONNECTING_WAIT_S, wait_for_ready=True
+            )
 
     def _check_open(self) -> None:
         if self._closed:
             raise closed_error() from None
 
-    def _offline_decisions(self, step: Step, cause: UnavailableError) -> Decisions:
+    def _note_listed_profiles(self) -> None:
         listed = self._listed_profiles and self._listed_profiles.outcome
         if isinstance(listed, pilot_pb2.ListSafestArmsResponse):
             self._fallbacks.note_listed(listed.safest_arms)
             self._listed_profiles = None
-        return self._fallbacks.decide(step, cause)
 
     def _decisions(self, step: Step, response: StepResponse | UnavailableError) -> Decisions:
         if isinstance(response, UnavailableError):
-            return self._offline_decisions(step, response)
+            self._note_listed_profiles()
+            return self._fallbacks.decide(step, response)
         decisions = decode_decisions(response, step.schedule)
         if self._falls_back:
             self._fallbacks.remember(step, decisions, decode_safest(response))

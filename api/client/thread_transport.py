@@ -63,7 +63,7 @@ class ThreadTransport:
         self._submit(partial(exchanges.start, self._channel, metadata), exchanges.fail)
         return stream
 
-    def call(self, rpc: Any, request: object, timeout_s: float, metadata: Metadata) -> ThreadReply:
+    def call(self, rpc: Any, request: object, **options: Any) -> ThreadReply:
         reply = ThreadReply()
 
         def finish(call: Any) -> None:
@@ -73,7 +73,7 @@ class ThreadTransport:
             )
 
         def start() -> Any:
-            call = rpc.future(request, timeout=timeout_s, metadata=metadata)
+            call = rpc.future(request, **options)
             call.add_done_callback(finish)
             return call
 

@@ -35,8 +35,8 @@ class Stream(Protocol):
 class Transport(Protocol):
     def open_stream(self, metadata: Metadata) -> Stream: ...
 
-    def call(self, rpc: Any, request: object, timeout_s: float, metadata: Metadata) -> Reply:
-        """`rpc` is a unary method of the channel."""
+    def call(self, rpc: Any, request: object, **options: Any) -> Reply:
+        """`rpc` is a unary method of the channel, and `options` are its keyword arguments."""
 
 
 def closed_error() -> LinkpilotError:
