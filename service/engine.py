@@ -151,10 +151,12 @@ class Engine:
         is_repeat = step.source != "" and cell.retries.is_repeat(step)
         if is_repeat:
             step = step._replace(outcomes=None, measurements=None, reset=NO_IDS, time_s=None)
-        server_s = site.server_clock_s()
-        rows_s = _times_on_rows(step) if step.time_s is None else NO_FLOATS
+        server_s, step_s = site.server_clock_s(), step.time_s
+        if step_s is not None and step.source and cell.retries.is_overtaken(step):
+            step_s = None  # an old time, and no sign that its clock has jumped back
+        rows_s = _times_on_rows(step) if step_s is None else NO_FLOATS
         before = cell.time_of(step.profile, server_s)
-        after = before.after_step(server_s, step.time_s, rows_s, table.idle_s)
+        after = before.after_step(server_s, step_s, rows_s, table.idle_s)
         return Admitted(step, cell, table, after, is_repeat)
 
     def _commit(self, step: Step, admitted: Admitted, decisions: Decisions) -> None:

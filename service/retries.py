@@ -55,6 +55,13 @@ class Retries:
             )
         return bool(source.applied >> behind & 1)
 
+    def is_overtaken(self, step: Step) -> bool:
+        """Whether a later request of its source came first, as one can after a stall."""
+        source = self.sources.get(step.source)
+        return (
+            source is not None and step.sequence < source.newest and not source.has_restarted(step)
+        )
+
     def doubts_about(self, repeat: Step) -> tuple[Rejection, ...]:
         """A restarted caller that says just what it said before passes for one that replays."""
         source = self.sources[repeat.source]

@@ -12,9 +12,9 @@ from linkpilot.service.engine import Engine
 
 
 def safest_arms(engine: Engine, step: Step) -> Safest:
-    """Of a step that the Engine has just run, so that its links exist."""
+    """Of a step that the Engine has just run."""
     with engine.lock:
-        table = engine.site.cells[step.cell].tables[step.profile]
+        _, table = engine.site.draft(step.cell, step.profile)
         order, (slots, _) = table.setup.safest_first, table.look_up(step.links)
         arms = np.empty(len(slots), np.int64)
         any_limited = _find_first_allowed(order, table.blocked, slots, arms)

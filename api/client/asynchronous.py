@@ -42,6 +42,8 @@ def _admin(
 class AsyncClient(ClientCore):
     """`Client` with every method awaited. Make it inside its event loop; tasks may share it."""
 
+    _calls_to_caller = 3
+
     _transport: AsyncioTransport
 
     def __init__(self, address: str = DEFAULT_ADDRESS, **options: Unpack[Options]) -> None:

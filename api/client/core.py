@@ -5,7 +5,6 @@ the longest wait in seconds.
 """
 
 import time
-import warnings
 from collections.abc import Generator
 from typing import Any
 
@@ -18,11 +17,10 @@ from linkpilot.api.client.transport import Reply, Transport, closed_error
 from linkpilot.api.errors import (
     DeadlineError,
     LinkpilotError,
-    RejectedRowsWarning,
     UnavailableError,
 )
 from linkpilot.api.request import Step
-from linkpilot.api.rows import Decisions
+from linkpilot.api.rows import Decisions, warn_of_rejected
 from linkpilot.api.step_codec import decode_decisions, decode_safest, for_stream
 from linkpilot.v1 import admin_pb2_grpc, pilot_pb2, pilot_pb2_grpc
 from linkpilot.v1.pilot_pb2 import StepResponse, StepStreamResponse
@@ -34,6 +32,8 @@ _PROFILES_WAIT_S = 0.5  # for a new client to connect and learn each profile's s
 
 
 class ClientCore:
+    _calls_to_caller = 4  # from `_decisions`, so that a warning names the caller's line
+
     def __init__(self, connection: Connection, channel: Any, transport: Transport) -> None:
         self.connection, self._transport = connection, transport
         self._falls_back = connection.on_miss == "fallback"
@@ -199,10 +199,7 @@ class ClientCore:
         if self._falls_back:
             self._fallbacks.remember(step, decisions, decode_safest(response))
         if decisions.rejected:
-            # No row number or count: Python shows each distinct text once, and remembers it.
-            _, reason, table = decisions.rejected[0]
-            message = f"some {table} were rejected (see Decisions.rejected): {reason}"
-            warnings.warn(message, RejectedRowsWarning, stacklevel=4)
+            warn_of_rejected(decisions, self._calls_to_caller)
         return decisions
 
 

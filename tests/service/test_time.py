@@ -90,6 +90,13 @@ def test_one_wrong_time_costs_no_link_its_learning(engine, on_rows, wrong_s, wro
     assert before_s < now_s(engine) < before_s + 0.004  # it follows the right clock again
 
 
+def test_a_step_that_was_overtaken_leaves_the_clock_alone(engine):
+    for sequence, time_s in [(1, 10), (3, 30), (2, 11), (4, 31)]:
+        ack(engine, time_s=time_s, source="radio", sequence=sequence)
+    assert (acks(engine), now_s(engine)) == (4, 21)
+    assert engine.site.cells[""].tables["lte"].tally.totals[Total.REBASES] == 0
+
+
 def test_a_row_in_milliseconds_among_good_ones_is_refused_by_name(engine):
     ack(engine, row_s=4.2)
     with pytest.warns(RejectedRowsWarning, match="not ms"):
