@@ -58,6 +58,8 @@ class Account:
     advised_same: int = 0
     advised_slower: int = 0
     missed_steps: int = 0
+    capped: int = 0  # transmissions whose advice the radio may not allow; they are not compared
+    hand_backs: int = 0  # for want of outcomes to learn from
 
     def compare(self, advised: float, used: float) -> None:
         self.advised_faster += advised > used

@@ -11,8 +11,8 @@ import zmq
 from google.protobuf.message import DecodeError
 
 from linkpilot.adapters.bridging import Account, Notify, ServerWatch
-from linkpilot.adapters.edgeric.bridge import Bridge
-from linkpilot.adapters.edgeric.wire import Slot
+from linkpilot.adapters.edgeric.bridge import Bridge, Settings
+from linkpilot.adapters.edgeric.wire import Slot, stamped
 from linkpilot.api import ConflictError, InvalidError, Pilot, UnavailableError
 
 REFRESH_S = 0.002
@@ -23,18 +23,17 @@ _MOST_REPORTS_AT_ONCE = 64
 
 
 class Runner:
-    """With no `control` endpoint it only watches."""
-
     def __init__(
-        self, pilot: Pilot, profile: str, cell: str, stop: threading.Event, notify: Notify
+        self, pilot: Pilot, settings: Settings, stop: threading.Event, notify: Notify
     ) -> None:
-        self._pilot, self._profile, self._cell = pilot, profile, cell
+        self._pilot, self._cell = pilot, settings.cell
         self._stop, self._notify = stop, notify
-        self._bridge = Bridge()
+        self._bridge = Bridge(settings, notify)
         self._lock = threading.Lock()
         self._newest: Any = None
 
     def run(self, metrics: str, control: str | None) -> Account:
+        """With no `control` endpoint it only watches."""
         with ExitStack() as cleanup:
             context = cleanup.enter_context(zmq.Context())
             reports = cleanup.enter_context(_subscriber(context, metrics))
@@ -46,9 +45,7 @@ class Runner:
             finally:
                 self._stop.set()
                 if overrides and self._newest:
-                    with self._lock:
-                        self._bridge.release()
-                        overrides.send(self._bridge.control(self._newest))
+                    overrides.send(stamped(b"", self._newest.index))
             refreshing.result()
         return self._bridge.account
 
@@ -90,19 +87,18 @@ class Runner:
         watch = ServerWatch(self._bridge.account, self._notify)
         while not self._stop.wait(REFRESH_S):
             with self._lock:
-                batch = self._bridge.take_batch()
-            if not batch.links:
-                continue
+                batches = self._bridge.take_batches()
             try:
-                decisions = batch.send(self._pilot, self._profile, self._cell)
+                self._bridge.profiles.look_up(self._pilot)
+                for profile, batch in batches.items():
+                    decisions = batch.send(self._pilot, profile, self._cell)
+                    with self._lock:
+                        self._bridge.advise(profile, batch, decisions)
+                    watch.answered()
             except UnavailableError as error:
                 with self._lock:
                     self._bridge.release()
                 watch.missed(error)
-            else:
-                with self._lock:
-                    self._bridge.advise(batch, decisions)
-                watch.answered()
 
 
 def _subscriber(context: Any, endpoint: str) -> Any:

@@ -17,6 +17,7 @@ _SCHEMA = {
         "acks": (7, "uint32"),  # of earlier grants
         "nacks": (8, "uint32"),
         "mcs": (11, "uint32"),
+        "prbs": (13, "uint32"),
         "acked_bytes": (22, "uint32"),
     },
     "Control": {"index": (2, "uint32"), "overrides": (3, "[Override]")},

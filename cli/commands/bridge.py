@@ -49,11 +49,17 @@ def edgeric(
         typer.Option(metavar="ENDPOINT", help="Where it listens; usually ipc:///tmp/control_mcs."),
     ] = None,
     profile: Annotated[
-        str,
+        str | None,
         typer.Option(
-            metavar="NAME", help="The gNB's MCS table: nr-table1 for 64QAM, or a profile of yours."
+            metavar="NAME", help="A profile of yours, or else the preset of each UE's MCS table."
         ),
-    ] = "nr-table2",
+    ] = None,
+    max_mcs: Annotated[
+        int | None,
+        typer.Option(
+            min=0, max=28, metavar="MCS", help="The gNB's max_ue_mcs, which is otherwise inferred."
+        ),
+    ] = None,
     cell: Cell = "",
     shadow: Shadow = False,
     duration: Duration = None,
@@ -71,13 +77,13 @@ def edgeric(
         raise InvalidError("give --control, usually ipc:///tmp/control_mcs, or --shadow to watch")
     if not find_spec("zmq"):
         raise InvalidError("this needs pyzmq, which is in linkpilot's edgeric extra")
+    from linkpilot.adapters.edgeric.bridge import Settings
     from linkpilot.adapters.edgeric.sockets import Runner
 
+    settings = Settings(profile=profile, cell=cell, max_mcs=max_mcs, shadow=shadow)
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
     with _session(target, duration) as (pilot, stop):
-        account = Runner(pilot, profile, cell, stop, _notify).run(
-            metrics, None if shadow else control
-        )
+        account = Runner(pilot, settings, stop, _notify).run(metrics, None if shadow else control)
     _show(account, shadow, as_json)
 
 
@@ -162,6 +168,8 @@ def _show(account: "Account", shadow: bool, as_json: bool) -> None:
         "outcomes learnt from": account.acks + account.nacks,
         "outcomes of unknown rate": account.unattributed,
         "steps that the server missed": account.missed_steps,
+        "hand-backs for want of outcomes": account.hand_backs,
+        "advice above the highest rate allowed": account.capped,
     }
     rows = [(name, f"{count:,}") for name, count in counts.items()]
     rows.append(("outage", number(account.nacks / sent, ".1%")))
