@@ -1,10 +1,12 @@
 """Follows an access point's stations, and turns decisions into retry chains and probes."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 from linkpilot.adapters.bridging import Account, Batch, Notify, ServerWatch
 from linkpilot.adapters.orca import wire
+from linkpilot.adapters.orca.amsdu import AmsduLimit
 from linkpilot.adapters.orca.rates import RateTable
 from linkpilot.api import InvalidError, Kind, NotFoundError, Pilot, UnavailableError
 
@@ -24,7 +26,9 @@ class Settings:
 class _Link:
     station: wire.Station
     allowed: frozenset[int]  # arms
-    safest: int
+    amsdu: AmsduLimit
+    is_manual: bool  # as the kernel last said
+    retry_arms: dict[int, list[int]] = field(default_factory=dict)  # by a chain's first arm
     is_registered: bool = False  # the server knows its allowed arms
     advised: int | None = None
     chain: str | None = None  # the last one sent, while the station is in manual mode
@@ -43,8 +47,11 @@ class Bridge:
         self._table: RateTable | None = None
         self._has_profile = False
         self._links: dict[int, _Link] = {}  # by MAC address, as a number
-        self._reporting: set[tuple[str, str]] = set()  # (phy, interface)
-        self._started: set[tuple[str, str]] = set()  # those of them that this bridge turned on
+        self._limited: set[int] = set()  # links that the server may hold to their allowed arms
+        self._wanted = frozenset({"txs"} if settings.shadow else {"txs", "stats"})
+        # Kinds of line by (phy, interface): those found on, and those that this bridge turned on.
+        self._found_on: dict[tuple[str, str], frozenset[str]] = {}
+        self._started: dict[tuple[str, str], frozenset[str]] = {}
         self._is_releasing = False
         self._refusals: set[str] = set()
         self._batch = Batch()
@@ -63,16 +70,22 @@ class Bridge:
                 self._greet(major)
             case wire.Group():
                 self._groups[event.number] = event
-            case wire.Interface():
-                self._note_interface(event)
+            case wire.RateSuccess(phy, mac, rate, chance) if link := self._link(phy, mac):
+                link.amsdu.success[rate] = chance
+            case wire.Ranking(phy, mac) if link := self._link(phy, mac):
+                self._note_ranking(link, event)
+            case wire.Interface(phy, name, monitored):
+                self._found_on[phy, name] = monitored
+            case wire.StopEcho():
+                self._note_stop(event)
             case wire.Station() if self.is_greeted and not self._is_releasing:
                 self._admit(event)
             case wire.Departure(phy, mac) if self._link(phy, mac):
                 del self._links[wire.link_id(mac)]
                 self._batch.links.pop(wire.link_id(mac), None)
                 self.held.pop(mac, None)
-            case wire.ModeEcho(mac, "auto") if mac in self.held:
-                self._note_auto(mac)
+            case wire.ModeEcho():
+                self._note_mode(event)
             case wire.Refusal(reason) if reason not in self._refusals:
                 self._refusals.add(reason)
                 self._notify(f"the access point refused a command: {reason!r}")
@@ -80,9 +93,10 @@ class Bridge:
     def refresh(self) -> None:
         """One step, for the stations that were sent something since the last."""
         batch, self._batch = self._batch, Batch(time_s=self._batch.time_s)
-        if not batch.links:
-            return
         try:
+            self._lift_limits(self._limited - self._links.keys())
+            if not batch.links:
+                return
             self._register(batch)
             decisions = batch.send(self._pilot, self._settings.profile, self._settings.cell)
         except (UnavailableError, NotFoundError) as error:
@@ -98,8 +112,19 @@ class Bridge:
     def release(self) -> None:
         """Leave the access point as it was found."""
         self._is_releasing = True
-        self._commands = [wire.report_status(*each, on=False) for each in self._started]
+        self._commands = [
+            wire.monitor(*interface, kinds, on=False) for interface, kinds in self._started.items()
+        ]
         self._hand_back()
+
+    def leave_server(self) -> None:
+        """A link with a limit never expires. Without one it keeps its learning until it does."""
+        try:
+            self._lift_limits(self._limited.copy())
+        except UnavailableError as error:
+            self._notify(
+                f"the server keeps the allowed arms of {len(self._limited)} links: {error}"
+            )
 
     @property
     def is_released(self) -> bool:
@@ -130,36 +155,55 @@ class Bridge:
             return
         if (earlier := self.held.get(station.mac)) and earlier.phy != station.phy:
             self._commands.append(wire.set_mode(earlier, "auto"))
-        if not self._link(station.phy, station.mac):
+        if not (known := self._link(station.phy, station.mac)):
             self._notify(f"following {station.mac}, which has {len(allowed)} rates")
-        safest = min(allowed, key=lambda arm: table.rates[arm].threshold_db)
-        self._links[wire.link_id(station.mac)] = _Link(station, allowed, safest)
+        link = _Link(station, allowed, known.amsdu if known else AmsduLimit(), station.is_manual)
+        self._links[wire.link_id(station.mac)] = link
+        # Nothing announces a new interface, which starts with monitoring off, but its stations.
+        self._monitor(station.phy, station.interface)
+        link.amsdu.forget()
         if station.is_manual and not self._settings.shadow:
             self.held[station.mac] = station  # as a bridge that was killed leaves it
-        self._ask_for_status(station)
+        if station.mac in self.held:
+            self._give_to_minstrel(link)
 
-    def _ask_for_status(self, station: wire.Station) -> None:
-        if (interface := (station.phy, station.interface)) not in self._reporting:
-            self._reporting.add(interface)
-            self._started.add(interface)
-            self._commands.append(wire.report_status(*interface, on=True))
+    def _monitor(self, phy: str, interface: str) -> None:
+        if ours := self._wanted - self._found_on.get((phy, interface), frozenset()):
+            self._started[phy, interface] = ours
+        self._commands.append(wire.monitor(phy, interface, self._wanted, on=True))
 
-    def _note_interface(self, interface: wire.Interface) -> None:
-        if interface.reports_status:
-            self._reporting.add(interface[:2])
+    def _note_stop(self, echo: wire.StopEcho) -> None:
+        interface = echo.phy, echo.interface
+        self._found_on[interface] = self._found_on.get(interface, frozenset()) - echo.stopped
+        if self._is_releasing:
+            self._started.pop(interface, None)
+        elif any(
+            interface == (each.station.phy, each.station.interface) for each in self._links.values()
+        ):
+            self._monitor(*interface)  # another client stopped it, and chains would never change
+
+    def _note_mode(self, echo: wire.ModeEcho) -> None:
+        link = self._link(echo.phy, echo.mac)
+        if link:
+            link.is_manual = echo.mode == "manual"
+        if echo.mode != "auto" or echo.mac not in self.held:
             return
-        self._reporting.discard(interface[:2])
-        self._started.discard(interface[:2])
-        # Another client may have turned it off, and chains would then never change.
-        for link in () if self._is_releasing else self._links.values():
-            self._ask_for_status(link.station)
-
-    def _note_auto(self, mac: str) -> None:
-        link = self._links.get(wire.link_id(mac))
-        if link is None or link.chain is None:
-            del self.held[mac]
-        else:
+        if link and link.chain:
             link.chain = None  # not at our request, so the next advice takes it again
+        elif self.held[echo.mac].phy == echo.phy:
+            del self.held[echo.mac]
+
+    def _note_ranking(self, link: _Link, ranking: wire.Ranking) -> None:
+        assert self._table
+        link.amsdu.update(ranking, self._table, link.is_manual)
+        if link.chain and link.amsdu.is_outdated:
+            self._give_to_minstrel(link)
+
+    def _give_to_minstrel(self, link: _Link) -> None:
+        """Until it has set the A-MSDU limit afresh."""
+        self.held[link.station.mac], link.chain = link.station, None
+        link.amsdu.forget()
+        self._commands.append(wire.set_mode(link.station, "auto"))
 
     def _credit(self, status: wire.Status) -> None:
         self.account.reports += 1
@@ -195,12 +239,20 @@ class Bridge:
         for link_id in batch.links:
             if not (link := self._links[link_id]).is_registered:
                 arms = sorted(link.allowed)
+                self._limited.add(link_id)  # first, since a call that times out may still count
                 self._pilot.set_allowed_arms(settings.profile, link_id, arms, cell=settings.cell)
                 link.is_registered = True
 
+    def _lift_limits(self, links: set[int]) -> None:
+        settings = self._settings
+        for link_id in links:
+            with suppress(NotFoundError):  # the profile has gone, and its links with it
+                self._pilot.set_allowed_arms(settings.profile, link_id, None, cell=settings.cell)
+            self._limited.remove(link_id)
+
     def _apply(self, link: _Link, arm: int, fallback: int, exploring: bool) -> None:
         assert self._table
-        if not {arm, fallback} <= link.allowed:  # the link expired, and came back with every arm
+        if not {arm, fallback} <= link.allowed:  # the link was deleted, and has every arm again
             link.is_registered = False
             return
         if not exploring:
@@ -209,9 +261,13 @@ class Bridge:
             return
         table, station = self._table, link.station
         if link.chain is None:
+            if not link.amsdu.is_settled:
+                return
             self.held[station.mac] = station
             self._commands.append(wire.set_mode(station, "manual"))
-        arms = table.retry_chain(link.advised, fallback, link.safest, link.allowed)
+        if link.advised not in link.retry_arms:
+            link.retry_arms[link.advised] = table.retry_arms(link.advised, link.allowed)
+        arms = table.retry_chain(link.advised, fallback, link.retry_arms[link.advised])
         chain = wire.set_rates(station, [(table.rates[each].number, _TRIES) for each in arms])
         if chain != link.chain:
             link.chain = chain
@@ -223,3 +279,4 @@ class Bridge:
         self._commands += [wire.set_mode(station, "auto") for station in self.held.values()]
         for link in self._links.values():
             link.chain = link.advised = None
+            link.amsdu.forget()

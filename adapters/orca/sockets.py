@@ -4,7 +4,7 @@ import select
 import socket
 import threading
 import time
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 
 from linkpilot.adapters.orca.bridge import Bridge
 from linkpilot.api import InvalidError, UnavailableError
@@ -48,7 +48,8 @@ class _Daemon:
 
 
 def run(bridge: Bridge, address: str, stop: threading.Event) -> None:
-    with closing(_Daemon(address)) as daemon:
+    with closing(_Daemon(address)) as daemon, ExitStack() as last:
+        last.callback(bridge.leave_server)  # after the stations, which must not wait for a server
         try:
             _await_greeting(daemon, bridge, address)
             while not stop.is_set():

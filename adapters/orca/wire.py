@@ -4,7 +4,7 @@ A rate is its group's index × 16 + its place in the group.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 API_VERSION = 3
@@ -30,7 +30,13 @@ class Group(NamedTuple):
 class Interface(NamedTuple):
     phy: str
     name: str
-    reports_status: bool
+    monitored: frozenset[str]  # kinds of line, such as txs and stats
+
+
+class StopEcho(NamedTuple):
+    phy: str
+    interface: str
+    stopped: frozenset[str]
 
 
 class Station(NamedTuple):
@@ -58,7 +64,26 @@ class Status(NamedTuple):
     stages: tuple[tuple[int, int], ...]  # (rate, tries)
 
 
+class RateSuccess(NamedTuple):
+    """Minstrel's estimate, for each rate that was tried since its last update."""
+
+    phy: str
+    mac: str
+    rate: int
+    chance: float
+
+
+class Ranking(NamedTuple):
+    """Ends each of Minstrel's updates."""
+
+    phy: str
+    mac: str
+    best: int
+    most_robust: int
+
+
 class ModeEcho(NamedTuple):
+    phy: str
     mac: str
     mode: str
 
@@ -67,7 +92,8 @@ class Refusal(NamedTuple):
     reason: str
 
 
-Event = Version | Group | Interface | Station | Departure | Status | ModeEcho | Refusal
+Echo = StopEcho | ModeEcho | Refusal
+Event = Version | Group | Interface | Station | Departure | Status | RateSuccess | Ranking | Echo
 
 
 def parse(line: str) -> Event | None:
@@ -81,15 +107,19 @@ def parse(line: str) -> Event | None:
         case "group", _:
             return _group(fields)
         case "if", ["add", name, modes]:
-            return Interface(phy, name, "txs" in modes.split(","))
-        case "stop", [name, modes] if "txs" in modes.split(","):
-            return Interface(phy, name, reports_status=False)
+            return Interface(phy, name, frozenset(modes.split(",")))
+        case "stop", [name, modes]:
+            return StopEcho(phy, name, frozenset(modes.split(",")))
+        case "stats", [mac, rate, per_mille, *_]:
+            return RateSuccess(phy, checked_mac(mac), int(rate, 16), int(per_mille, 16) / 1000)
+        case "best_rates", [mac, best, *_, most_robust]:
+            return Ranking(phy, checked_mac(mac), int(best, 16), int(most_robust, 16))
         case "sta", ["remove", mac, *_]:
             return Departure(phy, checked_mac(mac))
         case "sta", [_, *described]:
             return _station(phy, described)
         case "rc_mode", [mac, mode, *_]:
-            return ModeEcho(mac, mode)
+            return ModeEcho(phy, checked_mac(mac), mode)
         case "#error", _:
             return Refusal(";".join(fields))
     return None
@@ -139,8 +169,8 @@ def _station(phy: str, fields: list[str]) -> Station:
     return Station(phy, checked_mac(mac), interface, mode == "manual", rates)
 
 
-def report_status(phy: str, interface: str, on: bool) -> str:
-    return f"{phy};{'start' if on else 'stop'};{interface};txs"
+def monitor(phy: str, interface: str, kinds: Iterable[str], on: bool) -> str:
+    return f"{phy};{'start' if on else 'stop'};{interface};{','.join(sorted(kinds))}"
 
 
 def set_mode(station: Station, mode: str) -> str:

@@ -1,7 +1,8 @@
 """An access point that speaks ORCA's API version 3. Unaided, it follows Minstrel-HT's rule.
 
-Every station always has data. The channel and airtimes are modelled; the lines, and what the
-kernel refuses, follow the real one's source.
+Every station always has data. The channel and airtimes are modelled. The lines, what the kernel
+refuses and the A-MSDU limit follow the real one's source, and aggregates follow ath9k's. The A-MSDU
+limit is only kept, and does not change the frames.
 """
 
 from collections import deque
@@ -20,10 +21,11 @@ from linkpilot.sim_client.radio import SHALLOW_DB, Radio, curve
 
 _START_NS = 1_800_000_000 * 10**9
 _FRAME_BITS = 9600
-_OVERHEAD_S, _LONGEST_AGGREGATE_S, _MOST_FRAMES = 150e-6, 0.002, 32
+_OVERHEAD_S, _LONGEST_AGGREGATE_S, _MOST_FRAMES = 150e-6, 0.004, 32
 _COLLISION_CHANCE = 0.03
 _WIFI_GAIN_DB = 8.0  # over the channels' means, which suit a cell
 _ROUND_TRIP_S = 0.002
+UNLIMITED = 11454  # the longest A-MSDU of 802.11ac
 
 
 class Group(NamedTuple):
@@ -52,6 +54,10 @@ def _groups(kind, widths):
 
 GROUPS = [*_groups("ht", 2), Group("cck", 1, 0, 0), Group("ofdm", 1, 0, 0), *_groups("vht", 3)]
 LAPTOP = [group for group in GROUPS if group.kind == "vht" and group.streams <= 2]
+PHONE = [
+    group for group in GROUPS if group.kind == "cck" or (group.kind == "ht" and group.streams <= 2)
+]
+OLD = [group for group in GROUPS if group.kind == "ofdm"]
 SENSOR = [group for group in GROUPS if group[:3] == ("ht", 1, 0)]
 
 
@@ -75,20 +81,29 @@ class Score:
 class Station:
     def __init__(self, number, groups, snr_db, rng):
         self.mac = f"02:00:00:00:00:{number + 1:02x}"
-        self.mode, self.chain, self.probe = "auto", [], None
         self.snr_db = snr_db
         places = [(group, mcs) for group in groups for mcs in range(len(group.rates()))]
         self.rates = [GROUPS.index(group) * 16 + mcs for group, mcs in places]
         self.frame_s = np.array([_FRAME_BITS / group.rates()[mcs] / 1e6 for group, mcs in places])
         self.frames = np.clip(_LONGEST_AGGREGATE_S // self.frame_s, 1, _MOST_FRAMES).astype(int)
+        self.is_legacy = np.array([group.kind in ("cck", "ofdm") for group, _ in places])
+        self.frames[self.is_legacy] = 1
         # A second stream and a short guard interval each cost what the room's echoes decide.
         stream_db, guard_db = rng.uniform(3, 9), rng.uniform(0, 1.5)
-        one_stream_db = get_preset("802.11ac-20mhz-1ss-gi800").thresholds_db
+        legacy_db = get_preset("802.11g").thresholds_db
+        base_db = {"cck": 2 * legacy_db[:4], "ofdm": legacy_db[4:]}
+        base_db["ht"] = base_db["vht"] = get_preset("802.11ac-20mhz-1ss-gi800").thresholds_db
         nominal_db = [
-            one_stream_db[mcs] + np.dot((each.streams - 1, *each[2:]), (stream_db, 3, guard_db))
+            base_db[each.kind][mcs]
+            + np.dot((each.streams - 1, *each[2:]), (stream_db, 3, guard_db))
             for each, mcs in places
         ]
         self.radio = Radio.draw(nominal_db, rng, SHALLOW_DB)
+        self.associate()
+
+    def associate(self):
+        self.mode, self.chain, self.probe = "auto", [], None
+        self.amsdu_limit = 1  # in bytes
         throughputs = 1 / (self.frame_s + _OVERHEAD_S / self.frames)
         groups = [rate // 16 for rate in self.rates]
         self.minstrel = minstrel.new_minstrel(throughputs, groups, retries_slower=False)
@@ -101,24 +116,53 @@ class Station:
         return f"{self.mac};phy0-ap0;{self.mode};auto;6c;3c;14;32;{listed}"
 
     def next_chain(self, time_s, rng):
-        """(arm, tries) of each stage, and whether the first is a probe."""
+        """(arm, tries) of each stage, whether the first is a probe, and Minstrel's statistics."""
+        is_update = time_s >= self.minstrel.timers[0]["update_at_s"]
+        tried = np.flatnonzero(self.minstrel.counts[1]) if is_update else ()
         arm, is_probe = minstrel.minstrel_choose(self.minstrel, time_s, rng)
-        chain, probe = [(int(each), 2) for each in self.minstrel.chain], (arm, 1) * is_probe
+        best = self.minstrel.chain[0]
+        # Minstrel-HT keeps legacy rates out of a chain that starts with an MCS.
+        arms = [
+            best if self.is_legacy[each] > self.is_legacy[best] else each
+            for each in self.minstrel.chain
+        ]
+        statistics = self._update(tried, *arms) if is_update else []
+        chain, probe = [(int(each), 2) for each in arms], (arm, 1) * is_probe
         if self.mode == "manual":
             chain, probe, self.probe = self.chain or chain, self.probe, None
-        return ([probe, *chain[1:]], True) if probe else (chain, False)
+        return [probe, *chain[1:]] if probe else chain, bool(probe), statistics
+
+    def _update(self, tried, best, second, robust):
+        success, mbps = np.nan_to_num(self.minstrel.success), _FRAME_BITS / self.frame_s / 1e6
+        if self.mode == "auto":
+            limits = [
+                (success[robust] < 0.5, 1),
+                (mbps[robust] < 12.9, 500),
+                (mbps[robust] < 25.9, 1600),
+                (mbps[robust] < 64.9 or success[best] < 0.75, 3200),
+                (True, UNLIMITED),
+            ]
+            self.amsdu_limit = next(limit for applies, limit in limits if applies)
+        ranked = ";".join(f"{self.rates[arm]:x}" for arm in (best, second, second, second, robust))
+        return [
+            *(
+                f"stats;{self.mac};{self.rates[arm]:x};{int(1000 * success[arm]):x};0;0;0;0;0"
+                for arm in tried
+            ),
+            f"best_rates;{self.mac};{ranked}",
+        ]
 
 
 class AccessPoint:
-    def __init__(self, channel, seconds, *, kinds=(LAPTOP,), version=3, seed=0):
+    def __init__(self, channel, seconds, *, kinds=(LAPTOP,), version=3, gain_db=0.0, seed=0):
         self._rng = rng = np.random.default_rng(seed)
         snr_db = sample(SNR_CHANNELS[channel], round(seconds / SLOT_S), len(kinds), rng)
         self.stations = [
-            Station(number, groups, snr_db[:, number] + _WIFI_GAIN_DB, rng)
+            Station(number, groups, snr_db[:, number] + _WIFI_GAIN_DB + gain_db, rng)
             for number, groups in enumerate(kinds)
         ]
         self.seconds, self.score, self.version = seconds, Score(), version
-        self.reports_status = False
+        self.monitored = set()
         self.commands, self.refused = [], []
         self._turns = 0
 
@@ -130,9 +174,18 @@ class AccessPoint:
             fields = [f"{number:x}", f"{16 * number:x}", *map(str, group), *airtimes, "", ""][:16]
             yield f"*;0;group;{';'.join(fields)}"
         yield "phy0;0;add;ath9k;1;tpc,0;mrr;1;0,40,0,2;30"
-        yield f"phy0;0;if;add;phy0-ap0;{'txs' * self.reports_status}"
+        yield f"phy0;0;if;add;phy0-ap0;{','.join(self.monitored)}"
         for station in self.stations:
             yield f"phy0;0;sta;add;{station.described()}"
+
+    def recreate_interface(self):
+        """As `wifi reload` does. Returns the lines it causes, of which none names the interface."""
+        self.monitored.clear()
+        lines = [self.event(f"sta;remove;{station.mac};;;") for station in self.stations]
+        for station in self.stations:
+            station.associate()
+            lines.append(self.event(f"sta;add;{station.described()}"))
+        return lines
 
     def event(self, text):
         return f"phy0;{_START_NS + round(self.score.seconds * 1e9):x};{text}"
@@ -150,8 +203,11 @@ class AccessPoint:
     def _carry_out(self, fields):
         stations = {station.mac: station for station in self.stations}
         match fields:
-            case ["phy0", "start" | "stop" as action, "phy0-ap0", "txs"]:
-                self.reports_status = action == "start"
+            case ["phy0", "start" | "stop" as action, "phy0-ap0", listed]:
+                change = (
+                    self.monitored.update if action == "start" else self.monitored.difference_update
+                )
+                change(listed.split(","))
             case ["phy0", "rc_mode", mac, "auto" | "manual" as mode]:
                 stations[mac].mode, stations[mac].chain = mode, []
             case ["phy0", "set_rates", mac, *stages] if 1 <= len(stages) <= 4:
@@ -166,8 +222,9 @@ class AccessPoint:
         """One aggregate to the next station, through its chain. Returns the lines it causes."""
         station = self.stations[self._turns % len(self.stations)]
         self._turns += 1
-        chain, is_probe = station.next_chain(self.score.seconds, self._rng)
-        frames = 1 if is_probe else int(station.frames[chain[0][0]])
+        chain, is_probe, statistics = station.next_chain(self.score.seconds, self._rng)
+        lines = [self.event(each) for each in statistics if "stats" in self.monitored]
+        frames = 1 if is_probe else int(min(station.frames[arm] for arm, _ in chain))
         stages, acked = [], 0
         for arm, most_tries in chain:
             tries = 0
@@ -178,7 +235,7 @@ class AccessPoint:
         self.score.dropped += frames * (not acked)
         listed = ";".join([*stages, ",,", ",,", ",,"][:4])
         line = self.event(f"txs;{station.mac};{frames:x};{acked:x};{is_probe:d};{listed}")
-        return [line] * self.reports_status
+        return lines + [line] * ("txs" in self.monitored)
 
     def _try(self, station, arm, frames):
         sent_s = self.score.seconds + station.frame_s[arm] * np.arange(frames)
