@@ -8,6 +8,7 @@ both.
 """
 
 import math
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -130,6 +131,8 @@ class Harq:
         reached = 0.0
         for start in range(first, len(grants) + 1):
             reached += self._weights[start]
+            if reached <= _NEGLIGIBLE:
+                continue
             after, weight = grants[start - 1].slot if start else -math.inf, reached
             for end in range(start, min(start + count, len(grants)) + 1):
                 before = grants[end].slot if end < len(grants) else slot
@@ -141,16 +144,17 @@ class Harq:
                 reached *= self._chance_of_lost_answer(grants[start])
 
     def _chance_of_lost_answer(self, grant: Grant) -> float:
-        lost = (slot for slot in self._unseen if slot > self._answered_in)
+        lost = self._unseen[bisect(self._unseen, self._answered_in) :]
         return sum(self._delays.chance_at(grant.slot, slot) for slot in lost) + _UNEXPLAINED_CHANCE
 
     def _forget(self, slot: int) -> None:
         oldest = slot - LONGEST_WAIT_SLOTS
         while self._grants and self._grants[0].slot < oldest:
-            self._weights[1] += self._weights[0] * self._chance_of_lost_answer(self._grants[0])
-            del self._grants[0], self._weights[0]
-            total = sum(self._weights)
-            self._weights = [weight / total for weight in self._weights]
+            grant, unanswered = self._grants.pop(0), self._weights.pop(0)
+            if unanswered:
+                self._weights[0] += unanswered * self._chance_of_lost_answer(grant)
+                total = sum(self._weights)
+                self._weights = [weight / total for weight in self._weights]
         while self._failed and self._failed[0].slot < oldest:
             del self._failed[0]
         while self._unseen and self._unseen[0] < oldest:

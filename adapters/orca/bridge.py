@@ -118,7 +118,7 @@ class Bridge:
         self._hand_back()
 
     def leave_server(self) -> None:
-        """A link with a limit never expires. Without one it keeps its learning until it does."""
+        """Lifts every limit, since a link that has one never expires."""
         try:
             self._lift_limits(self._limited.copy())
         except UnavailableError as error:
