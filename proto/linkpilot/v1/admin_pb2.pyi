@@ -6,955 +6,796 @@ Administration: profiles, and looking at or changing single links. pilot.proto d
 With state on, a change is stored before its reply. An unknown profile or link is NOT_FOUND.
 """
 
-from collections import abc as _abc
-from google.protobuf import descriptor as _descriptor
-from google.protobuf import message as _message
-from google.protobuf.internal import containers as _containers
-import builtins as _builtins
-import sys
-import typing as _typing
+import builtins
+import collections.abc
+import google.protobuf.descriptor
+import google.protobuf.internal.containers
+import google.protobuf.message
+import typing
 
-if sys.version_info >= (3, 11):
-    from typing import TypeAlias as _TypeAlias, Never as _Never
-else:
-    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
+DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
 
-DESCRIPTOR: _descriptor.FileDescriptor
-
-@_typing.final
-class Profile(_message.Message):
+@typing.final
+class Profile(google.protobuf.message.Message):
     """Only the name and the arms are needed. Replies have every default filled in.
     A field that the objective does not use is refused.
     """
 
-    DESCRIPTOR: _descriptor.Descriptor
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: _builtins.int
-    PRESET_FIELD_NUMBER: _builtins.int
-    RATES_FIELD_NUMBER: _builtins.int
-    LABELS_FIELD_NUMBER: _builtins.int
-    THRESHOLDS_DB_FIELD_NUMBER: _builtins.int
-    GROUPS_FIELD_NUMBER: _builtins.int
-    CQI_EDGES_DB_FIELD_NUMBER: _builtins.int
-    EXCLUDED_ARMS_FIELD_NUMBER: _builtins.int
-    CONTENDED_FIELD_NUMBER: _builtins.int
-    BEAMS_FIELD_NUMBER: _builtins.int
-    NEIGHBOURS_FIELD_NUMBER: _builtins.int
-    POLICY_FIELD_NUMBER: _builtins.int
-    OBJECTIVE_FIELD_NUMBER: _builtins.int
-    MAX_OUTAGE_FIELD_NUMBER: _builtins.int
-    OBJECTIVE_PARAMETER_FIELD_NUMBER: _builtins.int
-    HORIZON_FIELD_NUMBER: _builtins.int
-    GRID_STEP_FIELD_NUMBER: _builtins.int
-    FORCED_EXPLORATION_FIELD_NUMBER: _builtins.int
-    LOSS_FIELD_NUMBER: _builtins.int
-    MEAN_WEIGHT_FIELD_NUMBER: _builtins.int
-    CVAR_WEIGHT_FIELD_NUMBER: _builtins.int
-    CVAR_LEVEL_FIELD_NUMBER: _builtins.int
-    LOSS_FLOOR_FIELD_NUMBER: _builtins.int
-    MOMENT_BOUND_FIELD_NUMBER: _builtins.int
-    MOMENT_EPSILON_FIELD_NUMBER: _builtins.int
-    LEARN_FROM_RETRANSMISSIONS_FIELD_NUMBER: _builtins.int
-    DTX_IS_NACK_FIELD_NUMBER: _builtins.int
-    SEED_FIELD_NUMBER: _builtins.int
-    name: _builtins.str
+    NAME_FIELD_NUMBER: builtins.int
+    PRESET_FIELD_NUMBER: builtins.int
+    RATES_FIELD_NUMBER: builtins.int
+    LABELS_FIELD_NUMBER: builtins.int
+    THRESHOLDS_DB_FIELD_NUMBER: builtins.int
+    GROUPS_FIELD_NUMBER: builtins.int
+    CQI_EDGES_DB_FIELD_NUMBER: builtins.int
+    EXCLUDED_ARMS_FIELD_NUMBER: builtins.int
+    CONTENDED_FIELD_NUMBER: builtins.int
+    BEAMS_FIELD_NUMBER: builtins.int
+    NEIGHBOURS_FIELD_NUMBER: builtins.int
+    POLICY_FIELD_NUMBER: builtins.int
+    OBJECTIVE_FIELD_NUMBER: builtins.int
+    MAX_OUTAGE_FIELD_NUMBER: builtins.int
+    OBJECTIVE_PARAMETER_FIELD_NUMBER: builtins.int
+    HORIZON_FIELD_NUMBER: builtins.int
+    GRID_STEP_FIELD_NUMBER: builtins.int
+    FORCED_EXPLORATION_FIELD_NUMBER: builtins.int
+    LOSS_FIELD_NUMBER: builtins.int
+    MEAN_WEIGHT_FIELD_NUMBER: builtins.int
+    CVAR_WEIGHT_FIELD_NUMBER: builtins.int
+    CVAR_LEVEL_FIELD_NUMBER: builtins.int
+    LOSS_FLOOR_FIELD_NUMBER: builtins.int
+    MOMENT_BOUND_FIELD_NUMBER: builtins.int
+    MOMENT_EPSILON_FIELD_NUMBER: builtins.int
+    LEARN_FROM_RETRANSMISSIONS_FIELD_NUMBER: builtins.int
+    DTX_IS_NACK_FIELD_NUMBER: builtins.int
+    SEED_FIELD_NUMBER: builtins.int
+    name: builtins.str
     """Up to 128 bytes. Required."""
-    preset: _builtins.str
+    preset: builtins.str
     """Ready-made arms, such as "nr-table2" or "802.11ac-80mhz-2ss-gi400". Absent: rates or labels."""
-    contended: _builtins.bool
+    contended: builtins.bool
     """A shared medium, where collisions hit every rate. Wi-Fi presets set it."""
-    beams: _builtins.int
+    beams: builtins.int
     """With beams, arm = beam × number of rates + rate. Absent: 1."""
-    policy: _builtins.str
+    policy: builtins.str
     """"tracker", "param-ucb-m" or "ra-klinf-lcb". Absent: the first that serves the objective and
     the arms; the tracker needs error curves.
     """
-    objective: _builtins.str
+    objective: builtins.str
     """"goodput", "mean-cvar", or a distortion: "mean", "upper-tail", "lower-tail", "power",
     "dual-power", "quadratic". Absent: "mean-cvar" for plain labels, for "ra-klinf-lcb" or if one
     of its fields is set; "upper-tail" with a horizon; else "goodput".
     """
-    max_outage: _builtins.float
+    max_outage: builtins.float
     """Goodput: the share of first transmissions that may fail, between 0 and 1. Absent: 0.1."""
-    objective_parameter: _builtins.float
+    objective_parameter: builtins.float
     """A distortion's parameter. Absent: upper-tail 0.1, lower-tail 0.2, power 0.5, dual-power 2,
     quadratic 0.5.
     """
-    horizon: _builtins.int
+    horizon: builtins.int
     """T, in decisions. Selects Param-UCB-M as published. Absent: the always-on form."""
-    grid_step: _builtins.float
+    grid_step: builtins.float
     """The published ε, the step of the grid of mixtures. Absent: it follows the horizon."""
-    forced_exploration: _builtins.float
+    forced_exploration: builtins.float
     """The published ρ: each arm is first tried ρεT/4 times. Absent: 0.9."""
-    loss: _builtins.str
+    loss: builtins.str
     """What mean + CVaR is of: "reported" losses or, from ACK/NACK, the "shortfall" from the top rate
     or "delivery-time". Absent: "shortfall" for rates, "reported" for plain labels.
     """
-    mean_weight: _builtins.float
+    mean_weight: builtins.float
     """The weight of the mean loss. Absent: 1."""
-    cvar_weight: _builtins.float
+    cvar_weight: builtins.float
     """The weight of the CVaR. Absent: 1."""
-    cvar_level: _builtins.float
+    cvar_level: builtins.float
     """CVaR is the mean of the losses above this quantile. Absent: 0.8 for "shortfall", else 0.95."""
-    loss_floor: _builtins.float
+    loss_floor: builtins.float
     """No reported loss is below this, in the losses' unit. Absent: 0, unless moment_bound is set."""
-    moment_bound: _builtins.float
+    moment_bound: builtins.float
     """B in E|loss|^(1 + ε) <= B. Selects the published heavy-tailed class. Absent: the floor form."""
-    moment_epsilon: _builtins.float
+    moment_epsilon: builtins.float
     """That ε. Absent: 1."""
-    learn_from_retransmissions: _builtins.bool
+    learn_from_retransmissions: builtins.bool
     """Whether retransmissions train the policy. Absent: they do not."""
-    dtx_is_nack: _builtins.bool
+    dtx_is_nack: builtins.bool
     """Whether DTX outcomes count like first transmissions. Absent: they are ignored."""
-    seed: _builtins.int
+    seed: builtins.int
     """With it and the caller's own clock, the same requests get the same decisions. Absent: random."""
-    @_builtins.property
-    def rates(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+    @property
+    def rates(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """What an ACK is worth on each arm: above 0, in any one unit and any order. Empty: plain labels."""
 
-    @_builtins.property
-    def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+    @property
+    def labels(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """A name for each rate, or the arms themselves if there are no rates. Empty: named by rate."""
 
-    @_builtins.property
-    def thresholds_db(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+    @property
+    def thresholds_db(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """For each rate, the nominal SNR in dB at which half is lost. Empty: no error curves."""
 
-    @_builtins.property
-    def groups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+    @property
+    def groups(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """For each rate, its group: rates of one width and stream count. Empty: one group."""
 
-    @_builtins.property
-    def cqi_edges_db(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+    @property
+    def cqi_edges_db(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """The least SNR in dB at which CQI 1, 2, ... is reported. Empty: CQI is refused."""
 
-    @_builtins.property
-    def excluded_arms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+    @property
+    def excluded_arms(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """Rates that are never chosen, on any beam. Empty: none."""
 
-    @_builtins.property
-    def neighbours(self) -> Global___Neighbours:
+    @property
+    def neighbours(self) -> global___Neighbours:
         """Absent: adjacent beams are neighbours. Present and empty: no beams are."""
 
     def __init__(
         self,
         *,
-        name: _builtins.str = ...,
-        preset: _builtins.str | None = ...,
-        rates: _abc.Iterable[_builtins.float] | None = ...,
-        labels: _abc.Iterable[_builtins.str] | None = ...,
-        thresholds_db: _abc.Iterable[_builtins.float] | None = ...,
-        groups: _abc.Iterable[_builtins.int] | None = ...,
-        cqi_edges_db: _abc.Iterable[_builtins.float] | None = ...,
-        excluded_arms: _abc.Iterable[_builtins.int] | None = ...,
-        contended: _builtins.bool = ...,
-        beams: _builtins.int | None = ...,
-        neighbours: Global___Neighbours | None = ...,
-        policy: _builtins.str | None = ...,
-        objective: _builtins.str | None = ...,
-        max_outage: _builtins.float | None = ...,
-        objective_parameter: _builtins.float | None = ...,
-        horizon: _builtins.int | None = ...,
-        grid_step: _builtins.float | None = ...,
-        forced_exploration: _builtins.float | None = ...,
-        loss: _builtins.str | None = ...,
-        mean_weight: _builtins.float | None = ...,
-        cvar_weight: _builtins.float | None = ...,
-        cvar_level: _builtins.float | None = ...,
-        loss_floor: _builtins.float | None = ...,
-        moment_bound: _builtins.float | None = ...,
-        moment_epsilon: _builtins.float | None = ...,
-        learn_from_retransmissions: _builtins.bool = ...,
-        dtx_is_nack: _builtins.bool = ...,
-        seed: _builtins.int | None = ...,
+        name: builtins.str = ...,
+        preset: builtins.str | None = ...,
+        rates: collections.abc.Iterable[builtins.float] | None = ...,
+        labels: collections.abc.Iterable[builtins.str] | None = ...,
+        thresholds_db: collections.abc.Iterable[builtins.float] | None = ...,
+        groups: collections.abc.Iterable[builtins.int] | None = ...,
+        cqi_edges_db: collections.abc.Iterable[builtins.float] | None = ...,
+        excluded_arms: collections.abc.Iterable[builtins.int] | None = ...,
+        contended: builtins.bool = ...,
+        beams: builtins.int | None = ...,
+        neighbours: global___Neighbours | None = ...,
+        policy: builtins.str | None = ...,
+        objective: builtins.str | None = ...,
+        max_outage: builtins.float | None = ...,
+        objective_parameter: builtins.float | None = ...,
+        horizon: builtins.int | None = ...,
+        grid_step: builtins.float | None = ...,
+        forced_exploration: builtins.float | None = ...,
+        loss: builtins.str | None = ...,
+        mean_weight: builtins.float | None = ...,
+        cvar_weight: builtins.float | None = ...,
+        cvar_level: builtins.float | None = ...,
+        loss_floor: builtins.float | None = ...,
+        moment_bound: builtins.float | None = ...,
+        moment_epsilon: builtins.float | None = ...,
+        learn_from_retransmissions: builtins.bool = ...,
+        dtx_is_nack: builtins.bool = ...,
+        seed: builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_beams", b"_beams", "_cvar_level", b"_cvar_level", "_cvar_weight", b"_cvar_weight", "_forced_exploration", b"_forced_exploration", "_grid_step", b"_grid_step", "_horizon", b"_horizon", "_loss", b"_loss", "_loss_floor", b"_loss_floor", "_max_outage", b"_max_outage", "_mean_weight", b"_mean_weight", "_moment_bound", b"_moment_bound", "_moment_epsilon", b"_moment_epsilon", "_objective", b"_objective", "_objective_parameter", b"_objective_parameter", "_policy", b"_policy", "_preset", b"_preset", "_seed", b"_seed", "beams", b"beams", "cvar_level", b"cvar_level", "cvar_weight", b"cvar_weight", "forced_exploration", b"forced_exploration", "grid_step", b"grid_step", "horizon", b"horizon", "loss", b"loss", "loss_floor", b"loss_floor", "max_outage", b"max_outage", "mean_weight", b"mean_weight", "moment_bound", b"moment_bound", "moment_epsilon", b"moment_epsilon", "neighbours", b"neighbours", "objective", b"objective", "objective_parameter", b"objective_parameter", "policy", b"policy", "preset", b"preset", "seed", b"seed"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_beams", b"_beams", "_cvar_level", b"_cvar_level", "_cvar_weight", b"_cvar_weight", "_forced_exploration", b"_forced_exploration", "_grid_step", b"_grid_step", "_horizon", b"_horizon", "_loss", b"_loss", "_loss_floor", b"_loss_floor", "_max_outage", b"_max_outage", "_mean_weight", b"_mean_weight", "_moment_bound", b"_moment_bound", "_moment_epsilon", b"_moment_epsilon", "_objective", b"_objective", "_objective_parameter", b"_objective_parameter", "_policy", b"_policy", "_preset", b"_preset", "_seed", b"_seed", "beams", b"beams", "contended", b"contended", "cqi_edges_db", b"cqi_edges_db", "cvar_level", b"cvar_level", "cvar_weight", b"cvar_weight", "dtx_is_nack", b"dtx_is_nack", "excluded_arms", b"excluded_arms", "forced_exploration", b"forced_exploration", "grid_step", b"grid_step", "groups", b"groups", "horizon", b"horizon", "labels", b"labels", "learn_from_retransmissions", b"learn_from_retransmissions", "loss", b"loss", "loss_floor", b"loss_floor", "max_outage", b"max_outage", "mean_weight", b"mean_weight", "moment_bound", b"moment_bound", "moment_epsilon", b"moment_epsilon", "name", b"name", "neighbours", b"neighbours", "objective", b"objective", "objective_parameter", b"objective_parameter", "policy", b"policy", "preset", b"preset", "rates", b"rates", "seed", b"seed", "thresholds_db", b"thresholds_db"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType__beams: _TypeAlias = _typing.Literal["beams"]  # noqa: Y015
-    _WhichOneofArgType__beams: _TypeAlias = _typing.Literal["_beams", b"_beams"]  # noqa: Y015
-    _WhichOneofReturnType__cvar_level: _TypeAlias = _typing.Literal["cvar_level"]  # noqa: Y015
-    _WhichOneofArgType__cvar_level: _TypeAlias = _typing.Literal["_cvar_level", b"_cvar_level"]  # noqa: Y015
-    _WhichOneofReturnType__cvar_weight: _TypeAlias = _typing.Literal["cvar_weight"]  # noqa: Y015
-    _WhichOneofArgType__cvar_weight: _TypeAlias = _typing.Literal["_cvar_weight", b"_cvar_weight"]  # noqa: Y015
-    _WhichOneofReturnType__forced_exploration: _TypeAlias = _typing.Literal["forced_exploration"]  # noqa: Y015
-    _WhichOneofArgType__forced_exploration: _TypeAlias = _typing.Literal["_forced_exploration", b"_forced_exploration"]  # noqa: Y015
-    _WhichOneofReturnType__grid_step: _TypeAlias = _typing.Literal["grid_step"]  # noqa: Y015
-    _WhichOneofArgType__grid_step: _TypeAlias = _typing.Literal["_grid_step", b"_grid_step"]  # noqa: Y015
-    _WhichOneofReturnType__horizon: _TypeAlias = _typing.Literal["horizon"]  # noqa: Y015
-    _WhichOneofArgType__horizon: _TypeAlias = _typing.Literal["_horizon", b"_horizon"]  # noqa: Y015
-    _WhichOneofReturnType__loss: _TypeAlias = _typing.Literal["loss"]  # noqa: Y015
-    _WhichOneofArgType__loss: _TypeAlias = _typing.Literal["_loss", b"_loss"]  # noqa: Y015
-    _WhichOneofReturnType__loss_floor: _TypeAlias = _typing.Literal["loss_floor"]  # noqa: Y015
-    _WhichOneofArgType__loss_floor: _TypeAlias = _typing.Literal["_loss_floor", b"_loss_floor"]  # noqa: Y015
-    _WhichOneofReturnType__max_outage: _TypeAlias = _typing.Literal["max_outage"]  # noqa: Y015
-    _WhichOneofArgType__max_outage: _TypeAlias = _typing.Literal["_max_outage", b"_max_outage"]  # noqa: Y015
-    _WhichOneofReturnType__mean_weight: _TypeAlias = _typing.Literal["mean_weight"]  # noqa: Y015
-    _WhichOneofArgType__mean_weight: _TypeAlias = _typing.Literal["_mean_weight", b"_mean_weight"]  # noqa: Y015
-    _WhichOneofReturnType__moment_bound: _TypeAlias = _typing.Literal["moment_bound"]  # noqa: Y015
-    _WhichOneofArgType__moment_bound: _TypeAlias = _typing.Literal["_moment_bound", b"_moment_bound"]  # noqa: Y015
-    _WhichOneofReturnType__moment_epsilon: _TypeAlias = _typing.Literal["moment_epsilon"]  # noqa: Y015
-    _WhichOneofArgType__moment_epsilon: _TypeAlias = _typing.Literal["_moment_epsilon", b"_moment_epsilon"]  # noqa: Y015
-    _WhichOneofReturnType__objective: _TypeAlias = _typing.Literal["objective"]  # noqa: Y015
-    _WhichOneofArgType__objective: _TypeAlias = _typing.Literal["_objective", b"_objective"]  # noqa: Y015
-    _WhichOneofReturnType__objective_parameter: _TypeAlias = _typing.Literal["objective_parameter"]  # noqa: Y015
-    _WhichOneofArgType__objective_parameter: _TypeAlias = _typing.Literal["_objective_parameter", b"_objective_parameter"]  # noqa: Y015
-    _WhichOneofReturnType__policy: _TypeAlias = _typing.Literal["policy"]  # noqa: Y015
-    _WhichOneofArgType__policy: _TypeAlias = _typing.Literal["_policy", b"_policy"]  # noqa: Y015
-    _WhichOneofReturnType__preset: _TypeAlias = _typing.Literal["preset"]  # noqa: Y015
-    _WhichOneofArgType__preset: _TypeAlias = _typing.Literal["_preset", b"_preset"]  # noqa: Y015
-    _WhichOneofReturnType__seed: _TypeAlias = _typing.Literal["seed"]  # noqa: Y015
-    _WhichOneofArgType__seed: _TypeAlias = _typing.Literal["_seed", b"_seed"]  # noqa: Y015
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__beams) -> _WhichOneofReturnType__beams | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__cvar_level) -> _WhichOneofReturnType__cvar_level | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__cvar_weight) -> _WhichOneofReturnType__cvar_weight | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__forced_exploration) -> _WhichOneofReturnType__forced_exploration | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__grid_step) -> _WhichOneofReturnType__grid_step | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__horizon) -> _WhichOneofReturnType__horizon | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__loss) -> _WhichOneofReturnType__loss | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__loss_floor) -> _WhichOneofReturnType__loss_floor | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_outage) -> _WhichOneofReturnType__max_outage | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__mean_weight) -> _WhichOneofReturnType__mean_weight | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__moment_bound) -> _WhichOneofReturnType__moment_bound | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__moment_epsilon) -> _WhichOneofReturnType__moment_epsilon | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__objective) -> _WhichOneofReturnType__objective | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__objective_parameter) -> _WhichOneofReturnType__objective_parameter | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__policy) -> _WhichOneofReturnType__policy | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__preset) -> _WhichOneofReturnType__preset | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__seed) -> _WhichOneofReturnType__seed | None: ...
+    def HasField(self, field_name: typing.Literal["_beams", b"_beams", "_cvar_level", b"_cvar_level", "_cvar_weight", b"_cvar_weight", "_forced_exploration", b"_forced_exploration", "_grid_step", b"_grid_step", "_horizon", b"_horizon", "_loss", b"_loss", "_loss_floor", b"_loss_floor", "_max_outage", b"_max_outage", "_mean_weight", b"_mean_weight", "_moment_bound", b"_moment_bound", "_moment_epsilon", b"_moment_epsilon", "_objective", b"_objective", "_objective_parameter", b"_objective_parameter", "_policy", b"_policy", "_preset", b"_preset", "_seed", b"_seed", "beams", b"beams", "cvar_level", b"cvar_level", "cvar_weight", b"cvar_weight", "forced_exploration", b"forced_exploration", "grid_step", b"grid_step", "horizon", b"horizon", "loss", b"loss", "loss_floor", b"loss_floor", "max_outage", b"max_outage", "mean_weight", b"mean_weight", "moment_bound", b"moment_bound", "moment_epsilon", b"moment_epsilon", "neighbours", b"neighbours", "objective", b"objective", "objective_parameter", b"objective_parameter", "policy", b"policy", "preset", b"preset", "seed", b"seed"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_beams", b"_beams", "_cvar_level", b"_cvar_level", "_cvar_weight", b"_cvar_weight", "_forced_exploration", b"_forced_exploration", "_grid_step", b"_grid_step", "_horizon", b"_horizon", "_loss", b"_loss", "_loss_floor", b"_loss_floor", "_max_outage", b"_max_outage", "_mean_weight", b"_mean_weight", "_moment_bound", b"_moment_bound", "_moment_epsilon", b"_moment_epsilon", "_objective", b"_objective", "_objective_parameter", b"_objective_parameter", "_policy", b"_policy", "_preset", b"_preset", "_seed", b"_seed", "beams", b"beams", "contended", b"contended", "cqi_edges_db", b"cqi_edges_db", "cvar_level", b"cvar_level", "cvar_weight", b"cvar_weight", "dtx_is_nack", b"dtx_is_nack", "excluded_arms", b"excluded_arms", "forced_exploration", b"forced_exploration", "grid_step", b"grid_step", "groups", b"groups", "horizon", b"horizon", "labels", b"labels", "learn_from_retransmissions", b"learn_from_retransmissions", "loss", b"loss", "loss_floor", b"loss_floor", "max_outage", b"max_outage", "mean_weight", b"mean_weight", "moment_bound", b"moment_bound", "moment_epsilon", b"moment_epsilon", "name", b"name", "neighbours", b"neighbours", "objective", b"objective", "objective_parameter", b"objective_parameter", "policy", b"policy", "preset", b"preset", "rates", b"rates", "seed", b"seed", "thresholds_db", b"thresholds_db"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_beams", b"_beams"]) -> typing.Literal["beams"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_cvar_level", b"_cvar_level"]) -> typing.Literal["cvar_level"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_cvar_weight", b"_cvar_weight"]) -> typing.Literal["cvar_weight"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_forced_exploration", b"_forced_exploration"]) -> typing.Literal["forced_exploration"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_grid_step", b"_grid_step"]) -> typing.Literal["grid_step"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_horizon", b"_horizon"]) -> typing.Literal["horizon"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_loss", b"_loss"]) -> typing.Literal["loss"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_loss_floor", b"_loss_floor"]) -> typing.Literal["loss_floor"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_max_outage", b"_max_outage"]) -> typing.Literal["max_outage"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_mean_weight", b"_mean_weight"]) -> typing.Literal["mean_weight"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_moment_bound", b"_moment_bound"]) -> typing.Literal["moment_bound"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_moment_epsilon", b"_moment_epsilon"]) -> typing.Literal["moment_epsilon"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_objective", b"_objective"]) -> typing.Literal["objective"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_objective_parameter", b"_objective_parameter"]) -> typing.Literal["objective_parameter"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_policy", b"_policy"]) -> typing.Literal["policy"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_preset", b"_preset"]) -> typing.Literal["preset"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
 
-Global___Profile: _TypeAlias = Profile  # noqa: Y015
+global___Profile = Profile
 
-@_typing.final
-class Neighbours(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class Neighbours(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    PAIRS_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def pairs(self) -> _containers.RepeatedCompositeFieldContainer[Global___BeamPair]:
+    PAIRS_FIELD_NUMBER: builtins.int
+    @property
+    def pairs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___BeamPair]:
         """Beams that point close together. Empty: none."""
 
     def __init__(
         self,
         *,
-        pairs: _abc.Iterable[Global___BeamPair] | None = ...,
+        pairs: collections.abc.Iterable[global___BeamPair] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["pairs", b"pairs"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["pairs", b"pairs"]) -> None: ...
 
-Global___Neighbours: _TypeAlias = Neighbours  # noqa: Y015
+global___Neighbours = Neighbours
 
-@_typing.final
-class BeamPair(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class BeamPair(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    FIRST_FIELD_NUMBER: _builtins.int
-    SECOND_FIELD_NUMBER: _builtins.int
-    first: _builtins.int
+    FIRST_FIELD_NUMBER: builtins.int
+    SECOND_FIELD_NUMBER: builtins.int
+    first: builtins.int
     """One beam, from 0."""
-    second: _builtins.int
+    second: builtins.int
     """Another."""
     def __init__(
         self,
         *,
-        first: _builtins.int = ...,
-        second: _builtins.int = ...,
+        first: builtins.int = ...,
+        second: builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["first", b"first", "second", b"second"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["first", b"first", "second", b"second"]) -> None: ...
 
-Global___BeamPair: _TypeAlias = BeamPair  # noqa: Y015
+global___BeamPair = BeamPair
 
-@_typing.final
-class LinkSummary(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class LinkSummary(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    CELL_FIELD_NUMBER: _builtins.int
-    PROFILE_FIELD_NUMBER: _builtins.int
-    LINK_FIELD_NUMBER: _builtins.int
-    DECISIONS_FIELD_NUMBER: _builtins.int
-    ACKS_FIELD_NUMBER: _builtins.int
-    NACKS_FIELD_NUMBER: _builtins.int
-    LOSSES_FIELD_NUMBER: _builtins.int
-    OUTAGE_FIELD_NUMBER: _builtins.int
-    RECENT_OUTAGE_FIELD_NUMBER: _builtins.int
-    GOODPUT_FIELD_NUMBER: _builtins.int
-    LAST_ARM_FIELD_NUMBER: _builtins.int
-    IDLE_S_FIELD_NUMBER: _builtins.int
-    OVER_TARGET_FIELD_NUMBER: _builtins.int
-    TARGET_UNREACHABLE_FIELD_NUMBER: _builtins.int
-    cell: _builtins.str
+    CELL_FIELD_NUMBER: builtins.int
+    PROFILE_FIELD_NUMBER: builtins.int
+    LINK_FIELD_NUMBER: builtins.int
+    DECISIONS_FIELD_NUMBER: builtins.int
+    ACKS_FIELD_NUMBER: builtins.int
+    NACKS_FIELD_NUMBER: builtins.int
+    LOSSES_FIELD_NUMBER: builtins.int
+    OUTAGE_FIELD_NUMBER: builtins.int
+    RECENT_OUTAGE_FIELD_NUMBER: builtins.int
+    GOODPUT_FIELD_NUMBER: builtins.int
+    LAST_ARM_FIELD_NUMBER: builtins.int
+    IDLE_S_FIELD_NUMBER: builtins.int
+    OVER_TARGET_FIELD_NUMBER: builtins.int
+    TARGET_UNREACHABLE_FIELD_NUMBER: builtins.int
+    cell: builtins.str
     """Empty is the default cell."""
-    profile: _builtins.str
+    profile: builtins.str
     """The link's profile."""
-    link: _builtins.int
+    link: builtins.int
     """Its id."""
-    decisions: _builtins.int
+    decisions: builtins.int
     """Decisions made since it was created or reset."""
-    acks: _builtins.int
+    acks: builtins.int
     """First transmissions acknowledged since then."""
-    nacks: _builtins.int
+    nacks: builtins.int
     """First transmissions that failed since then."""
-    losses: _builtins.int
+    losses: builtins.int
     """Outcomes that came as a loss since then."""
-    outage: _builtins.float
+    outage: builtins.float
     """nacks / (acks + nacks). Absent: unknown, for want of feedback."""
-    recent_outage: _builtins.float
+    recent_outage: builtins.float
     """The same over about the last 100 / max_outage transmissions. Absent: unknown."""
-    goodput: _builtins.float
+    goodput: builtins.float
     """Acknowledged rate per transmission, in the unit of the rates. Absent: unknown."""
-    last_arm: _builtins.int
+    last_arm: builtins.int
     """Absent: no decision yet."""
-    idle_s: _builtins.float
+    idle_s: builtins.float
     """Seconds on the cell's clock since it was last used."""
-    over_target: _builtins.bool
+    over_target: builtins.bool
     """Recent outage is above a reachable max_outage, beyond sampling noise."""
-    target_unreachable: _builtins.bool
+    target_unreachable: builtins.bool
     """As of its last decision, no allowed arm can keep max_outage."""
     def __init__(
         self,
         *,
-        cell: _builtins.str = ...,
-        profile: _builtins.str = ...,
-        link: _builtins.int = ...,
-        decisions: _builtins.int = ...,
-        acks: _builtins.int = ...,
-        nacks: _builtins.int = ...,
-        losses: _builtins.int = ...,
-        outage: _builtins.float | None = ...,
-        recent_outage: _builtins.float | None = ...,
-        goodput: _builtins.float | None = ...,
-        last_arm: _builtins.int | None = ...,
-        idle_s: _builtins.float = ...,
-        over_target: _builtins.bool = ...,
-        target_unreachable: _builtins.bool = ...,
+        cell: builtins.str = ...,
+        profile: builtins.str = ...,
+        link: builtins.int = ...,
+        decisions: builtins.int = ...,
+        acks: builtins.int = ...,
+        nacks: builtins.int = ...,
+        losses: builtins.int = ...,
+        outage: builtins.float | None = ...,
+        recent_outage: builtins.float | None = ...,
+        goodput: builtins.float | None = ...,
+        last_arm: builtins.int | None = ...,
+        idle_s: builtins.float = ...,
+        over_target: builtins.bool = ...,
+        target_unreachable: builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_goodput", b"_goodput", "_last_arm", b"_last_arm", "_outage", b"_outage", "_recent_outage", b"_recent_outage", "goodput", b"goodput", "last_arm", b"last_arm", "outage", b"outage", "recent_outage", b"recent_outage"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_goodput", b"_goodput", "_last_arm", b"_last_arm", "_outage", b"_outage", "_recent_outage", b"_recent_outage", "acks", b"acks", "cell", b"cell", "decisions", b"decisions", "goodput", b"goodput", "idle_s", b"idle_s", "last_arm", b"last_arm", "link", b"link", "losses", b"losses", "nacks", b"nacks", "outage", b"outage", "over_target", b"over_target", "profile", b"profile", "recent_outage", b"recent_outage", "target_unreachable", b"target_unreachable"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType__goodput: _TypeAlias = _typing.Literal["goodput"]  # noqa: Y015
-    _WhichOneofArgType__goodput: _TypeAlias = _typing.Literal["_goodput", b"_goodput"]  # noqa: Y015
-    _WhichOneofReturnType__last_arm: _TypeAlias = _typing.Literal["last_arm"]  # noqa: Y015
-    _WhichOneofArgType__last_arm: _TypeAlias = _typing.Literal["_last_arm", b"_last_arm"]  # noqa: Y015
-    _WhichOneofReturnType__outage: _TypeAlias = _typing.Literal["outage"]  # noqa: Y015
-    _WhichOneofArgType__outage: _TypeAlias = _typing.Literal["_outage", b"_outage"]  # noqa: Y015
-    _WhichOneofReturnType__recent_outage: _TypeAlias = _typing.Literal["recent_outage"]  # noqa: Y015
-    _WhichOneofArgType__recent_outage: _TypeAlias = _typing.Literal["_recent_outage", b"_recent_outage"]  # noqa: Y015
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__goodput) -> _WhichOneofReturnType__goodput | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__last_arm) -> _WhichOneofReturnType__last_arm | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__outage) -> _WhichOneofReturnType__outage | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__recent_outage) -> _WhichOneofReturnType__recent_outage | None: ...
+    def HasField(self, field_name: typing.Literal["_goodput", b"_goodput", "_last_arm", b"_last_arm", "_outage", b"_outage", "_recent_outage", b"_recent_outage", "goodput", b"goodput", "last_arm", b"last_arm", "outage", b"outage", "recent_outage", b"recent_outage"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_goodput", b"_goodput", "_last_arm", b"_last_arm", "_outage", b"_outage", "_recent_outage", b"_recent_outage", "acks", b"acks", "cell", b"cell", "decisions", b"decisions", "goodput", b"goodput", "idle_s", b"idle_s", "last_arm", b"last_arm", "link", b"link", "losses", b"losses", "nacks", b"nacks", "outage", b"outage", "over_target", b"over_target", "profile", b"profile", "recent_outage", b"recent_outage", "target_unreachable", b"target_unreachable"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_goodput", b"_goodput"]) -> typing.Literal["goodput"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_last_arm", b"_last_arm"]) -> typing.Literal["last_arm"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_outage", b"_outage"]) -> typing.Literal["outage"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_recent_outage", b"_recent_outage"]) -> typing.Literal["recent_outage"] | None: ...
 
-Global___LinkSummary: _TypeAlias = LinkSummary  # noqa: Y015
+global___LinkSummary = LinkSummary
 
-@_typing.final
-class ArmDetail(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class ArmDetail(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    @_typing.final
-    class DetailsEntry(_message.Message):
-        DESCRIPTOR: _descriptor.Descriptor
+    @typing.final
+    class DetailsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-        KEY_FIELD_NUMBER: _builtins.int
-        VALUE_FIELD_NUMBER: _builtins.int
-        key: _builtins.str
-        value: _builtins.float
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.float
         def __init__(
             self,
             *,
-            key: _builtins.str = ...,
-            value: _builtins.float = ...,
+            key: builtins.str = ...,
+            value: builtins.float = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
-    ARM_FIELD_NUMBER: _builtins.int
-    LABEL_FIELD_NUMBER: _builtins.int
-    ALLOWED_FIELD_NUMBER: _builtins.int
-    COUNT_FIELD_NUMBER: _builtins.int
-    ESTIMATE_FIELD_NUMBER: _builtins.int
-    LOWER_FIELD_NUMBER: _builtins.int
-    UPPER_FIELD_NUMBER: _builtins.int
-    SHARE_FIELD_NUMBER: _builtins.int
-    DETAILS_FIELD_NUMBER: _builtins.int
-    arm: _builtins.int
+    ARM_FIELD_NUMBER: builtins.int
+    LABEL_FIELD_NUMBER: builtins.int
+    ALLOWED_FIELD_NUMBER: builtins.int
+    COUNT_FIELD_NUMBER: builtins.int
+    ESTIMATE_FIELD_NUMBER: builtins.int
+    LOWER_FIELD_NUMBER: builtins.int
+    UPPER_FIELD_NUMBER: builtins.int
+    SHARE_FIELD_NUMBER: builtins.int
+    DETAILS_FIELD_NUMBER: builtins.int
+    arm: builtins.int
     """Its number."""
-    label: _builtins.str
+    label: builtins.str
     """Its name."""
-    allowed: _builtins.bool
+    allowed: builtins.bool
     """Whether it may be chosen on this link."""
-    count: _builtins.float
+    count: builtins.float
     """Outcomes that the policy still remembers. Forgetting makes it fractional."""
-    estimate: _builtins.float
+    estimate: builtins.float
     """The chance of an ACK or, under mean + CVaR, that objective. Absent: unknown."""
-    lower: _builtins.float
+    lower: builtins.float
     """A lower confidence bound on the same. Absent: none."""
-    upper: _builtins.float
+    upper: builtins.float
     """An upper confidence bound on the same. Absent: none."""
-    share: _builtins.float
+    share: builtins.float
     """Its share of the current mixture, from 0 to 1."""
-    @_builtins.property
-    def details(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+    @property
+    def details(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
         """The policy's own figures, with units in their names. Empty: none."""
 
     def __init__(
         self,
         *,
-        arm: _builtins.int = ...,
-        label: _builtins.str = ...,
-        allowed: _builtins.bool = ...,
-        count: _builtins.float = ...,
-        estimate: _builtins.float | None = ...,
-        lower: _builtins.float | None = ...,
-        upper: _builtins.float | None = ...,
-        share: _builtins.float = ...,
-        details: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        arm: builtins.int = ...,
+        label: builtins.str = ...,
+        allowed: builtins.bool = ...,
+        count: builtins.float = ...,
+        estimate: builtins.float | None = ...,
+        lower: builtins.float | None = ...,
+        upper: builtins.float | None = ...,
+        share: builtins.float = ...,
+        details: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_estimate", b"_estimate", "_lower", b"_lower", "_upper", b"_upper", "estimate", b"estimate", "lower", b"lower", "upper", b"upper"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_estimate", b"_estimate", "_lower", b"_lower", "_upper", b"_upper", "allowed", b"allowed", "arm", b"arm", "count", b"count", "details", b"details", "estimate", b"estimate", "label", b"label", "lower", b"lower", "share", b"share", "upper", b"upper"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType__estimate: _TypeAlias = _typing.Literal["estimate"]  # noqa: Y015
-    _WhichOneofArgType__estimate: _TypeAlias = _typing.Literal["_estimate", b"_estimate"]  # noqa: Y015
-    _WhichOneofReturnType__lower: _TypeAlias = _typing.Literal["lower"]  # noqa: Y015
-    _WhichOneofArgType__lower: _TypeAlias = _typing.Literal["_lower", b"_lower"]  # noqa: Y015
-    _WhichOneofReturnType__upper: _TypeAlias = _typing.Literal["upper"]  # noqa: Y015
-    _WhichOneofArgType__upper: _TypeAlias = _typing.Literal["_upper", b"_upper"]  # noqa: Y015
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__estimate) -> _WhichOneofReturnType__estimate | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__lower) -> _WhichOneofReturnType__lower | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__upper) -> _WhichOneofReturnType__upper | None: ...
+    def HasField(self, field_name: typing.Literal["_estimate", b"_estimate", "_lower", b"_lower", "_upper", b"_upper", "estimate", b"estimate", "lower", b"lower", "upper", b"upper"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_estimate", b"_estimate", "_lower", b"_lower", "_upper", b"_upper", "allowed", b"allowed", "arm", b"arm", "count", b"count", "details", b"details", "estimate", b"estimate", "label", b"label", "lower", b"lower", "share", b"share", "upper", b"upper"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_estimate", b"_estimate"]) -> typing.Literal["estimate"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_lower", b"_lower"]) -> typing.Literal["lower"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_upper", b"_upper"]) -> typing.Literal["upper"] | None: ...
 
-Global___ArmDetail: _TypeAlias = ArmDetail  # noqa: Y015
+global___ArmDetail = ArmDetail
 
-@_typing.final
-class LinkDetail(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class LinkDetail(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    @_typing.final
-    class DetailsEntry(_message.Message):
-        DESCRIPTOR: _descriptor.Descriptor
+    @typing.final
+    class DetailsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-        KEY_FIELD_NUMBER: _builtins.int
-        VALUE_FIELD_NUMBER: _builtins.int
-        key: _builtins.str
-        value: _builtins.float
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.float
         def __init__(
             self,
             *,
-            key: _builtins.str = ...,
-            value: _builtins.float = ...,
+            key: builtins.str = ...,
+            value: builtins.float = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
-    SUMMARY_FIELD_NUMBER: _builtins.int
-    ARMS_FIELD_NUMBER: _builtins.int
-    DETAILS_FIELD_NUMBER: _builtins.int
-    NOTES_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def summary(self) -> Global___LinkSummary:
+    SUMMARY_FIELD_NUMBER: builtins.int
+    ARMS_FIELD_NUMBER: builtins.int
+    DETAILS_FIELD_NUMBER: builtins.int
+    NOTES_FIELD_NUMBER: builtins.int
+    @property
+    def summary(self) -> global___LinkSummary:
         """Always present."""
 
-    @_builtins.property
-    def arms(self) -> _containers.RepeatedCompositeFieldContainer[Global___ArmDetail]:
+    @property
+    def arms(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ArmDetail]:
         """Every arm, in order."""
 
-    @_builtins.property
-    def details(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+    @property
+    def details(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
         """The policy's own figures, with units in their names. Empty: none."""
 
-    @_builtins.property
-    def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+    @property
+    def notes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """What an operator should know, such as that the losses contradict moment_bound."""
 
     def __init__(
         self,
         *,
-        summary: Global___LinkSummary | None = ...,
-        arms: _abc.Iterable[Global___ArmDetail] | None = ...,
-        details: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
-        notes: _abc.Iterable[_builtins.str] | None = ...,
+        summary: global___LinkSummary | None = ...,
+        arms: collections.abc.Iterable[global___ArmDetail] | None = ...,
+        details: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
+        notes: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["summary", b"summary"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arms", b"arms", "details", b"details", "notes", b"notes", "summary", b"summary"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def HasField(self, field_name: typing.Literal["summary", b"summary"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["arms", b"arms", "details", b"details", "notes", b"notes", "summary", b"summary"]) -> None: ...
 
-Global___LinkDetail: _TypeAlias = LinkDetail  # noqa: Y015
+global___LinkDetail = LinkDetail
 
-@_typing.final
-class PutProfileRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class PutProfileRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    PROFILE_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def profile(self) -> Global___Profile:
+    PROFILE_FIELD_NUMBER: builtins.int
+    @property
+    def profile(self) -> global___Profile:
         """Required."""
 
     def __init__(
         self,
         *,
-        profile: Global___Profile | None = ...,
+        profile: global___Profile | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["profile", b"profile"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["profile", b"profile"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def HasField(self, field_name: typing.Literal["profile", b"profile"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["profile", b"profile"]) -> None: ...
 
-Global___PutProfileRequest: _TypeAlias = PutProfileRequest  # noqa: Y015
+global___PutProfileRequest = PutProfileRequest
 
-@_typing.final
-class PutProfileResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class PutProfileResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    PROFILE_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def profile(self) -> Global___Profile:
+    PROFILE_FIELD_NUMBER: builtins.int
+    @property
+    def profile(self) -> global___Profile:
         """As stored: expanded."""
 
     def __init__(
         self,
         *,
-        profile: Global___Profile | None = ...,
+        profile: global___Profile | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["profile", b"profile"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["profile", b"profile"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def HasField(self, field_name: typing.Literal["profile", b"profile"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["profile", b"profile"]) -> None: ...
 
-Global___PutProfileResponse: _TypeAlias = PutProfileResponse  # noqa: Y015
+global___PutProfileResponse = PutProfileResponse
 
-@_typing.final
-class GetProfileRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class GetProfileRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: _builtins.int
-    name: _builtins.str
+    NAME_FIELD_NUMBER: builtins.int
+    name: builtins.str
     """A profile or preset. Required."""
     def __init__(
         self,
         *,
-        name: _builtins.str = ...,
+        name: builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name"]) -> None: ...
 
-Global___GetProfileRequest: _TypeAlias = GetProfileRequest  # noqa: Y015
+global___GetProfileRequest = GetProfileRequest
 
-@_typing.final
-class GetProfileResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class GetProfileResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    PROFILE_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def profile(self) -> Global___Profile:
+    PROFILE_FIELD_NUMBER: builtins.int
+    @property
+    def profile(self) -> global___Profile:
         """Expanded."""
 
     def __init__(
         self,
         *,
-        profile: Global___Profile | None = ...,
+        profile: global___Profile | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["profile", b"profile"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["profile", b"profile"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def HasField(self, field_name: typing.Literal["profile", b"profile"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["profile", b"profile"]) -> None: ...
 
-Global___GetProfileResponse: _TypeAlias = GetProfileResponse  # noqa: Y015
+global___GetProfileResponse = GetProfileResponse
 
-@_typing.final
-class ListProfilesRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class ListProfilesRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___ListProfilesRequest: _TypeAlias = ListProfilesRequest  # noqa: Y015
+global___ListProfilesRequest = ListProfilesRequest
 
-@_typing.final
-class ListProfilesResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class ListProfilesResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    PROFILES_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def profiles(self) -> _containers.RepeatedCompositeFieldContainer[Global___Profile]:
+    PROFILES_FIELD_NUMBER: builtins.int
+    @property
+    def profiles(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Profile]:
         """By name."""
 
     def __init__(
         self,
         *,
-        profiles: _abc.Iterable[Global___Profile] | None = ...,
+        profiles: collections.abc.Iterable[global___Profile] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["profiles", b"profiles"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["profiles", b"profiles"]) -> None: ...
 
-Global___ListProfilesResponse: _TypeAlias = ListProfilesResponse  # noqa: Y015
+global___ListProfilesResponse = ListProfilesResponse
 
-@_typing.final
-class DeleteProfileRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class DeleteProfileRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: _builtins.int
-    name: _builtins.str
+    NAME_FIELD_NUMBER: builtins.int
+    name: builtins.str
     """Required. A preset loses its links and stays available."""
     def __init__(
         self,
         *,
-        name: _builtins.str = ...,
+        name: builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name"]) -> None: ...
 
-Global___DeleteProfileRequest: _TypeAlias = DeleteProfileRequest  # noqa: Y015
+global___DeleteProfileRequest = DeleteProfileRequest
 
-@_typing.final
-class DeleteProfileResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class DeleteProfileResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___DeleteProfileResponse: _TypeAlias = DeleteProfileResponse  # noqa: Y015
+global___DeleteProfileResponse = DeleteProfileResponse
 
-@_typing.final
-class GetLinkRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class GetLinkRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    PROFILE_FIELD_NUMBER: _builtins.int
-    CELL_FIELD_NUMBER: _builtins.int
-    LINK_FIELD_NUMBER: _builtins.int
-    profile: _builtins.str
+    PROFILE_FIELD_NUMBER: builtins.int
+    CELL_FIELD_NUMBER: builtins.int
+    LINK_FIELD_NUMBER: builtins.int
+    profile: builtins.str
     """Required."""
-    cell: _builtins.str
+    cell: builtins.str
     """Empty is the default cell."""
-    link: _builtins.int
+    link: builtins.int
     """0 is an id like any other."""
     def __init__(
         self,
         *,
-        profile: _builtins.str = ...,
-        cell: _builtins.str = ...,
-        link: _builtins.int = ...,
+        profile: builtins.str = ...,
+        cell: builtins.str = ...,
+        link: builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cell", b"cell", "link", b"link", "profile", b"profile"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cell", b"cell", "link", b"link", "profile", b"profile"]) -> None: ...
 
-Global___GetLinkRequest: _TypeAlias = GetLinkRequest  # noqa: Y015
+global___GetLinkRequest = GetLinkRequest
 
-@_typing.final
-class GetLinkResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class GetLinkResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    LINK_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def link(self) -> Global___LinkDetail:
+    LINK_FIELD_NUMBER: builtins.int
+    @property
+    def link(self) -> global___LinkDetail:
         """Always present."""
 
     def __init__(
         self,
         *,
-        link: Global___LinkDetail | None = ...,
+        link: global___LinkDetail | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["link", b"link"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["link", b"link"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def HasField(self, field_name: typing.Literal["link", b"link"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["link", b"link"]) -> None: ...
 
-Global___GetLinkResponse: _TypeAlias = GetLinkResponse  # noqa: Y015
+global___GetLinkResponse = GetLinkResponse
 
-@_typing.final
-class ListLinksRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class ListLinksRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    PROFILE_FIELD_NUMBER: _builtins.int
-    CELL_FIELD_NUMBER: _builtins.int
-    PAGE_SIZE_FIELD_NUMBER: _builtins.int
-    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
-    WORST_FIRST_FIELD_NUMBER: _builtins.int
-    profile: _builtins.str
+    PROFILE_FIELD_NUMBER: builtins.int
+    CELL_FIELD_NUMBER: builtins.int
+    PAGE_SIZE_FIELD_NUMBER: builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    WORST_FIRST_FIELD_NUMBER: builtins.int
+    profile: builtins.str
     """Absent: every profile."""
-    cell: _builtins.str
+    cell: builtins.str
     """Absent: every cell that this server holds. Empty is the default cell."""
-    page_size: _builtins.int
+    page_size: builtins.int
     """The most links to return; over 256 is cut to 256. Absent: 100."""
-    page_token: _builtins.str
+    page_token: builtins.str
     """The last reply's next_page_token. Empty: the first page."""
-    worst_first: _builtins.bool
+    worst_first: builtins.bool
     """Returns one page only: the links with the highest recent outage."""
     def __init__(
         self,
         *,
-        profile: _builtins.str | None = ...,
-        cell: _builtins.str | None = ...,
-        page_size: _builtins.int | None = ...,
-        page_token: _builtins.str = ...,
-        worst_first: _builtins.bool = ...,
+        profile: builtins.str | None = ...,
+        cell: builtins.str | None = ...,
+        page_size: builtins.int | None = ...,
+        page_token: builtins.str = ...,
+        worst_first: builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_cell", b"_cell", "_page_size", b"_page_size", "_profile", b"_profile", "cell", b"cell", "page_size", b"page_size", "profile", b"profile"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cell", b"_cell", "_page_size", b"_page_size", "_profile", b"_profile", "cell", b"cell", "page_size", b"page_size", "page_token", b"page_token", "profile", b"profile", "worst_first", b"worst_first"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType__cell: _TypeAlias = _typing.Literal["cell"]  # noqa: Y015
-    _WhichOneofArgType__cell: _TypeAlias = _typing.Literal["_cell", b"_cell"]  # noqa: Y015
-    _WhichOneofReturnType__page_size: _TypeAlias = _typing.Literal["page_size"]  # noqa: Y015
-    _WhichOneofArgType__page_size: _TypeAlias = _typing.Literal["_page_size", b"_page_size"]  # noqa: Y015
-    _WhichOneofReturnType__profile: _TypeAlias = _typing.Literal["profile"]  # noqa: Y015
-    _WhichOneofArgType__profile: _TypeAlias = _typing.Literal["_profile", b"_profile"]  # noqa: Y015
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__cell) -> _WhichOneofReturnType__cell | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__page_size) -> _WhichOneofReturnType__page_size | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__profile) -> _WhichOneofReturnType__profile | None: ...
+    def HasField(self, field_name: typing.Literal["_cell", b"_cell", "_page_size", b"_page_size", "_profile", b"_profile", "cell", b"cell", "page_size", b"page_size", "profile", b"profile"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cell", b"_cell", "_page_size", b"_page_size", "_profile", b"_profile", "cell", b"cell", "page_size", b"page_size", "page_token", b"page_token", "profile", b"profile", "worst_first", b"worst_first"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_cell", b"_cell"]) -> typing.Literal["cell"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_page_size", b"_page_size"]) -> typing.Literal["page_size"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_profile", b"_profile"]) -> typing.Literal["profile"] | None: ...
 
-Global___ListLinksRequest: _TypeAlias = ListLinksRequest  # noqa: Y015
+global___ListLinksRequest = ListLinksRequest
 
-@_typing.final
-class ListLinksResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class ListLinksResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    LINKS_FIELD_NUMBER: _builtins.int
-    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
-    next_page_token: _builtins.str
+    LINKS_FIELD_NUMBER: builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    next_page_token: builtins.str
     """Empty: this is the last page."""
-    @_builtins.property
-    def links(self) -> _containers.RepeatedCompositeFieldContainer[Global___LinkSummary]:
+    @property
+    def links(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___LinkSummary]:
         """A link that lives through a whole listing is in it once."""
 
     def __init__(
         self,
         *,
-        links: _abc.Iterable[Global___LinkSummary] | None = ...,
-        next_page_token: _builtins.str = ...,
+        links: collections.abc.Iterable[global___LinkSummary] | None = ...,
+        next_page_token: builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["links", b"links", "next_page_token", b"next_page_token"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["links", b"links", "next_page_token", b"next_page_token"]) -> None: ...
 
-Global___ListLinksResponse: _TypeAlias = ListLinksResponse  # noqa: Y015
+global___ListLinksResponse = ListLinksResponse
 
-@_typing.final
-class ResetLinkRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class ResetLinkRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    PROFILE_FIELD_NUMBER: _builtins.int
-    CELL_FIELD_NUMBER: _builtins.int
-    LINK_FIELD_NUMBER: _builtins.int
-    profile: _builtins.str
+    PROFILE_FIELD_NUMBER: builtins.int
+    CELL_FIELD_NUMBER: builtins.int
+    LINK_FIELD_NUMBER: builtins.int
+    profile: builtins.str
     """Required."""
-    cell: _builtins.str
+    cell: builtins.str
     """Empty is the default cell."""
-    link: _builtins.int
+    link: builtins.int
     """0 is an id like any other."""
     def __init__(
         self,
         *,
-        profile: _builtins.str = ...,
-        cell: _builtins.str = ...,
-        link: _builtins.int = ...,
+        profile: builtins.str = ...,
+        cell: builtins.str = ...,
+        link: builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cell", b"cell", "link", b"link", "profile", b"profile"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cell", b"cell", "link", b"link", "profile", b"profile"]) -> None: ...
 
-Global___ResetLinkRequest: _TypeAlias = ResetLinkRequest  # noqa: Y015
+global___ResetLinkRequest = ResetLinkRequest
 
-@_typing.final
-class ResetLinkResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class ResetLinkResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___ResetLinkResponse: _TypeAlias = ResetLinkResponse  # noqa: Y015
+global___ResetLinkResponse = ResetLinkResponse
 
-@_typing.final
-class DeleteLinkRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class DeleteLinkRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    PROFILE_FIELD_NUMBER: _builtins.int
-    CELL_FIELD_NUMBER: _builtins.int
-    LINK_FIELD_NUMBER: _builtins.int
-    profile: _builtins.str
+    PROFILE_FIELD_NUMBER: builtins.int
+    CELL_FIELD_NUMBER: builtins.int
+    LINK_FIELD_NUMBER: builtins.int
+    profile: builtins.str
     """Required."""
-    cell: _builtins.str
+    cell: builtins.str
     """Empty is the default cell."""
-    link: _builtins.int
+    link: builtins.int
     """0 is an id like any other."""
     def __init__(
         self,
         *,
-        profile: _builtins.str = ...,
-        cell: _builtins.str = ...,
-        link: _builtins.int = ...,
+        profile: builtins.str = ...,
+        cell: builtins.str = ...,
+        link: builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cell", b"cell", "link", b"link", "profile", b"profile"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cell", b"cell", "link", b"link", "profile", b"profile"]) -> None: ...
 
-Global___DeleteLinkRequest: _TypeAlias = DeleteLinkRequest  # noqa: Y015
+global___DeleteLinkRequest = DeleteLinkRequest
 
-@_typing.final
-class DeleteLinkResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class DeleteLinkResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___DeleteLinkResponse: _TypeAlias = DeleteLinkResponse  # noqa: Y015
+global___DeleteLinkResponse = DeleteLinkResponse
 
-@_typing.final
-class SetAllowedArmsRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class SetAllowedArmsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    PROFILE_FIELD_NUMBER: _builtins.int
-    CELL_FIELD_NUMBER: _builtins.int
-    LINK_FIELD_NUMBER: _builtins.int
-    ALLOWED_FIELD_NUMBER: _builtins.int
-    profile: _builtins.str
+    PROFILE_FIELD_NUMBER: builtins.int
+    CELL_FIELD_NUMBER: builtins.int
+    LINK_FIELD_NUMBER: builtins.int
+    ALLOWED_FIELD_NUMBER: builtins.int
+    profile: builtins.str
     """Required."""
-    cell: _builtins.str
+    cell: builtins.str
     """Empty is the default cell."""
-    link: _builtins.int
+    link: builtins.int
     """0 is an id like any other."""
-    @_builtins.property
-    def allowed(self) -> Global___ArmList:
+    @property
+    def allowed(self) -> global___ArmList:
         """Absent: every arm is allowed again."""
 
     def __init__(
         self,
         *,
-        profile: _builtins.str = ...,
-        cell: _builtins.str = ...,
-        link: _builtins.int = ...,
-        allowed: Global___ArmList | None = ...,
+        profile: builtins.str = ...,
+        cell: builtins.str = ...,
+        link: builtins.int = ...,
+        allowed: global___ArmList | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["allowed", b"allowed"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed", b"allowed", "cell", b"cell", "link", b"link", "profile", b"profile"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def HasField(self, field_name: typing.Literal["allowed", b"allowed"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["allowed", b"allowed", "cell", b"cell", "link", b"link", "profile", b"profile"]) -> None: ...
 
-Global___SetAllowedArmsRequest: _TypeAlias = SetAllowedArmsRequest  # noqa: Y015
+global___SetAllowedArmsRequest = SetAllowedArmsRequest
 
-@_typing.final
-class ArmList(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class ArmList(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    ARMS_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def arms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+    ARMS_FIELD_NUMBER: builtins.int
+    @property
+    def arms(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """At least one, in any order."""
 
     def __init__(
         self,
         *,
-        arms: _abc.Iterable[_builtins.int] | None = ...,
+        arms: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arms", b"arms"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["arms", b"arms"]) -> None: ...
 
-Global___ArmList: _TypeAlias = ArmList  # noqa: Y015
+global___ArmList = ArmList
 
-@_typing.final
-class SetAllowedArmsResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class SetAllowedArmsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___SetAllowedArmsResponse: _TypeAlias = SetAllowedArmsResponse  # noqa: Y015
+global___SetAllowedArmsResponse = SetAllowedArmsResponse

@@ -6,136 +6,110 @@ Back-up and restore of a running server. `linkpilot backup` and `linkpilot resto
 State travels in the calls; the server opens no file for a caller.
 """
 
-from google.protobuf import descriptor as _descriptor
-from google.protobuf import message as _message
-import builtins as _builtins
-import sys
-import typing as _typing
+import builtins
+import google.protobuf.descriptor
+import google.protobuf.message
+import typing
 
-if sys.version_info >= (3, 11):
-    from typing import TypeAlias as _TypeAlias, Never as _Never
-else:
-    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
+DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
 
-DESCRIPTOR: _descriptor.FileDescriptor
-
-@_typing.final
-class Record(_message.Message):
+@typing.final
+class Record(google.protobuf.message.Message):
     """A piece of the state, with its own format version and checksum. docs/operations/state.md has the format."""
 
-    DESCRIPTOR: _descriptor.Descriptor
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    CELL_FIELD_NUMBER: _builtins.int
-    KEY_FIELD_NUMBER: _builtins.int
-    VALUE_FIELD_NUMBER: _builtins.int
-    cell: _builtins.str
+    CELL_FIELD_NUMBER: builtins.int
+    KEY_FIELD_NUMBER: builtins.int
+    VALUE_FIELD_NUMBER: builtins.int
+    cell: builtins.str
     """The cell that it belongs to. Absent: it is a profile. Empty: the default cell."""
-    key: _builtins.str
+    key: builtins.str
     """Its name within the cell, or the profile's name."""
-    value: _builtins.bytes
+    value: builtins.bytes
     """As stored."""
     def __init__(
         self,
         *,
-        cell: _builtins.str | None = ...,
-        key: _builtins.str = ...,
-        value: _builtins.bytes = ...,
+        cell: builtins.str | None = ...,
+        key: builtins.str = ...,
+        value: builtins.bytes = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_cell", b"_cell", "cell", b"cell"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cell", b"_cell", "cell", b"cell", "key", b"key", "value", b"value"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType__cell: _TypeAlias = _typing.Literal["cell"]  # noqa: Y015
-    _WhichOneofArgType__cell: _TypeAlias = _typing.Literal["_cell", b"_cell"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__cell) -> _WhichOneofReturnType__cell | None: ...
+    def HasField(self, field_name: typing.Literal["_cell", b"_cell", "cell", b"cell"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cell", b"_cell", "cell", b"cell", "key", b"key", "value", b"value"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_cell", b"_cell"]) -> typing.Literal["cell"] | None: ...
 
-Global___Record: _TypeAlias = Record  # noqa: Y015
+global___Record = Record
 
-@_typing.final
-class BackupRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class BackupRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___BackupRequest: _TypeAlias = BackupRequest  # noqa: Y015
+global___BackupRequest = BackupRequest
 
-@_typing.final
-class BackupResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class BackupResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    RECORD_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def record(self) -> Global___Record:
+    RECORD_FIELD_NUMBER: builtins.int
+    @property
+    def record(self) -> global___Record:
         """The next record. Those of one cell come together."""
 
     def __init__(
         self,
         *,
-        record: Global___Record | None = ...,
+        record: global___Record | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["record", b"record"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["record", b"record"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def HasField(self, field_name: typing.Literal["record", b"record"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["record", b"record"]) -> None: ...
 
-Global___BackupResponse: _TypeAlias = BackupResponse  # noqa: Y015
+global___BackupResponse = BackupResponse
 
-@_typing.final
-class RestoreRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class RestoreRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    RECORD_FIELD_NUMBER: _builtins.int
-    RECORD_COUNT_FIELD_NUMBER: _builtins.int
-    record_count: _builtins.int
+    RECORD_FIELD_NUMBER: builtins.int
+    RECORD_COUNT_FIELD_NUMBER: builtins.int
+    record_count: builtins.int
     """Ends the back-up, and says how many records came before."""
-    @_builtins.property
-    def record(self) -> Global___Record:
+    @property
+    def record(self) -> global___Record:
         """The next record."""
 
     def __init__(
         self,
         *,
-        record: Global___Record | None = ...,
-        record_count: _builtins.int = ...,
+        record: global___Record | None = ...,
+        record_count: builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["part", b"part", "record", b"record", "record_count", b"record_count"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["part", b"part", "record", b"record", "record_count", b"record_count"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_part: _TypeAlias = _typing.Literal["record", "record_count"]  # noqa: Y015
-    _WhichOneofArgType_part: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType_part) -> _WhichOneofReturnType_part | None: ...
+    def HasField(self, field_name: typing.Literal["part", b"part", "record", b"record", "record_count", b"record_count"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["part", b"part", "record", b"record", "record_count", b"record_count"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["part", b"part"]) -> typing.Literal["record", "record_count"] | None: ...
 
-Global___RestoreRequest: _TypeAlias = RestoreRequest  # noqa: Y015
+global___RestoreRequest = RestoreRequest
 
-@_typing.final
-class RestoreResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class RestoreResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    PROFILES_FIELD_NUMBER: _builtins.int
-    CELLS_FIELD_NUMBER: _builtins.int
-    profiles: _builtins.int
+    PROFILES_FIELD_NUMBER: builtins.int
+    CELLS_FIELD_NUMBER: builtins.int
+    profiles: builtins.int
     """How many profiles the back-up held."""
-    cells: _builtins.int
+    cells: builtins.int
     """How many cells."""
     def __init__(
         self,
         *,
-        profiles: _builtins.int = ...,
-        cells: _builtins.int = ...,
+        profiles: builtins.int = ...,
+        cells: builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cells", b"cells", "profiles", b"profiles"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cells", b"cells", "profiles", b"profiles"]) -> None: ...
 
-Global___RestoreResponse: _TypeAlias = RestoreResponse  # noqa: Y015
+global___RestoreResponse = RestoreResponse

@@ -15,28 +15,28 @@ or may not have been applied; see RetryKey.
 Behind a load balancer, send the cell's percent-encoded name as `linkpilot-cell` metadata.
 """
 
-from collections import abc as _abc
-from google.protobuf import descriptor as _descriptor
-from google.protobuf import message as _message
-from google.protobuf.internal import containers as _containers
-from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
-import builtins as _builtins
+import builtins
+import collections.abc
+import google.protobuf.descriptor
+import google.protobuf.internal.containers
+import google.protobuf.internal.enum_type_wrapper
+import google.protobuf.message
 import sys
-import typing as _typing
+import typing
 
-if sys.version_info >= (3, 11):
-    from typing import TypeAlias as _TypeAlias, Never as _Never
+if sys.version_info >= (3, 10):
+    import typing as typing_extensions
 else:
-    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
+    import typing_extensions
 
-DESCRIPTOR: _descriptor.FileDescriptor
+DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
 
 class _Kind:
-    ValueType = _typing.NewType("ValueType", _builtins.int)
-    V: _TypeAlias = ValueType  # noqa: Y015
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
 
-class _KindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Kind.ValueType], _builtins.type):
-    DESCRIPTOR: _descriptor.EnumDescriptor
+class _KindEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Kind.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
     KIND_UNSPECIFIED: _Kind.ValueType  # 0
     """Independent first transmissions."""
     KIND_RETRANSMISSION: _Kind.ValueType  # 1
@@ -61,513 +61,465 @@ KIND_DTX: Kind.ValueType  # 2
 """The receiver missed the grant. Ignored unless the profile has dtx_is_nack."""
 KIND_AGGREGATE: Kind.ValueType  # 3
 """Parts of one frame, such as an A-MPDU, which tend to fail together."""
-Global___Kind: _TypeAlias = Kind  # noqa: Y015
+global___Kind = Kind
 
-@_typing.final
-class RetryKey(_message.Message):
+@typing.final
+class RetryKey(google.protobuf.message.Message):
     """Names a request, so that its feedback counts once however often it is sent. A repeat's feedback
     and time are skipped, and its decisions are made afresh. Each cell remembers the last 4,096
     sequence numbers, in any order, of each of its 256 latest sources.
     """
 
-    DESCRIPTOR: _descriptor.Descriptor
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    SOURCE_FIELD_NUMBER: _builtins.int
-    SEQUENCE_FIELD_NUMBER: _builtins.int
-    source: _builtins.str
+    SOURCE_FIELD_NUMBER: builtins.int
+    SEQUENCE_FIELD_NUMBER: builtins.int
+    source: builtins.str
     """The sender, such as a random text made at start-up. Empty: repeats are not detected."""
-    sequence: _builtins.int
+    sequence: builtins.int
     """Rises with each request of this source. One that is 4,096 or more behind is refused."""
     def __init__(
         self,
         *,
-        source: _builtins.str = ...,
-        sequence: _builtins.int = ...,
+        source: builtins.str = ...,
+        sequence: builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["sequence", b"sequence", "source", b"source"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["sequence", b"sequence", "source", b"source"]) -> None: ...
 
-Global___RetryKey: _TypeAlias = RetryKey  # noqa: Y015
+global___RetryKey = RetryKey
 
-@_typing.final
-class DecideRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class DecideRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    PROFILE_FIELD_NUMBER: _builtins.int
-    CELL_FIELD_NUMBER: _builtins.int
-    LINK_FIELD_NUMBER: _builtins.int
-    TIME_S_FIELD_NUMBER: _builtins.int
-    SCHEDULE_FIELD_NUMBER: _builtins.int
-    HOLD_FIELD_NUMBER: _builtins.int
-    profile: _builtins.str
+    PROFILE_FIELD_NUMBER: builtins.int
+    CELL_FIELD_NUMBER: builtins.int
+    LINK_FIELD_NUMBER: builtins.int
+    TIME_S_FIELD_NUMBER: builtins.int
+    SCHEDULE_FIELD_NUMBER: builtins.int
+    HOLD_FIELD_NUMBER: builtins.int
+    profile: builtins.str
     """A profile or preset. Required."""
-    cell: _builtins.str
+    cell: builtins.str
     """Empty is the default cell."""
-    link: _builtins.int
+    link: builtins.int
     """0 is an id like any other."""
-    time_s: _builtins.float
+    time_s: builtins.float
     """The caller's clock, in seconds. Absent: see StepRequest.time_s."""
-    schedule: _builtins.int
+    schedule: builtins.int
     """Asks for the next n arms. 0 means 1."""
-    hold: _builtins.int
+    hold: builtins.int
     """Transmissions that each arm will be used for. 0 means 1."""
     def __init__(
         self,
         *,
-        profile: _builtins.str = ...,
-        cell: _builtins.str = ...,
-        link: _builtins.int = ...,
-        time_s: _builtins.float | None = ...,
-        schedule: _builtins.int = ...,
-        hold: _builtins.int = ...,
+        profile: builtins.str = ...,
+        cell: builtins.str = ...,
+        link: builtins.int = ...,
+        time_s: builtins.float | None = ...,
+        schedule: builtins.int = ...,
+        hold: builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_time_s", b"_time_s", "time_s", b"time_s"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_time_s", b"_time_s", "cell", b"cell", "hold", b"hold", "link", b"link", "profile", b"profile", "schedule", b"schedule", "time_s", b"time_s"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType__time_s: _TypeAlias = _typing.Literal["time_s"]  # noqa: Y015
-    _WhichOneofArgType__time_s: _TypeAlias = _typing.Literal["_time_s", b"_time_s"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__time_s) -> _WhichOneofReturnType__time_s | None: ...
+    def HasField(self, field_name: typing.Literal["_time_s", b"_time_s", "time_s", b"time_s"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_time_s", b"_time_s", "cell", b"cell", "hold", b"hold", "link", b"link", "profile", b"profile", "schedule", b"schedule", "time_s", b"time_s"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_time_s", b"_time_s"]) -> typing.Literal["time_s"] | None: ...
 
-Global___DecideRequest: _TypeAlias = DecideRequest  # noqa: Y015
+global___DecideRequest = DecideRequest
 
-@_typing.final
-class DecideResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class DecideResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    ARM_FIELD_NUMBER: _builtins.int
-    FALLBACK_ARM_FIELD_NUMBER: _builtins.int
-    SCHEDULE_FIELD_NUMBER: _builtins.int
-    CREATED_FIELD_NUMBER: _builtins.int
-    EXPLORING_FIELD_NUMBER: _builtins.int
-    TARGET_UNREACHABLE_FIELD_NUMBER: _builtins.int
-    INSTANCE_ID_FIELD_NUMBER: _builtins.int
-    arm: _builtins.int
+    ARM_FIELD_NUMBER: builtins.int
+    FALLBACK_ARM_FIELD_NUMBER: builtins.int
+    SCHEDULE_FIELD_NUMBER: builtins.int
+    CREATED_FIELD_NUMBER: builtins.int
+    EXPLORING_FIELD_NUMBER: builtins.int
+    TARGET_UNREACHABLE_FIELD_NUMBER: builtins.int
+    INSTANCE_ID_FIELD_NUMBER: builtins.int
+    arm: builtins.int
     """The arm to use. Always present, so that arm 0 shows in JSON."""
-    fallback_arm: _builtins.int
+    fallback_arm: builtins.int
     """An arm that is safe to hold when no advice comes. Always present."""
-    created: _builtins.bool
+    created: builtins.bool
     """The link's first decision: it is new, was reset, or had expired."""
-    exploring: _builtins.bool
+    exploring: builtins.bool
     """An arm was chosen for what it teaches."""
-    target_unreachable: _builtins.bool
+    target_unreachable: builtins.bool
     """No allowed arm can keep max_outage, so the promise covers excess outage only."""
-    instance_id: _builtins.int
+    instance_id: builtins.int
     """Changes when the server restarts. Never 0."""
-    @_builtins.property
-    def schedule(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+    @property
+    def schedule(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The next arms, starting with `arm`. Empty unless more than one was asked for."""
 
     def __init__(
         self,
         *,
-        arm: _builtins.int | None = ...,
-        fallback_arm: _builtins.int | None = ...,
-        schedule: _abc.Iterable[_builtins.int] | None = ...,
-        created: _builtins.bool = ...,
-        exploring: _builtins.bool = ...,
-        target_unreachable: _builtins.bool = ...,
-        instance_id: _builtins.int = ...,
+        arm: builtins.int | None = ...,
+        fallback_arm: builtins.int | None = ...,
+        schedule: collections.abc.Iterable[builtins.int] | None = ...,
+        created: builtins.bool = ...,
+        exploring: builtins.bool = ...,
+        target_unreachable: builtins.bool = ...,
+        instance_id: builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_arm", b"_arm", "_fallback_arm", b"_fallback_arm", "arm", b"arm", "fallback_arm", b"fallback_arm"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_arm", b"_arm", "_fallback_arm", b"_fallback_arm", "arm", b"arm", "created", b"created", "exploring", b"exploring", "fallback_arm", b"fallback_arm", "instance_id", b"instance_id", "schedule", b"schedule", "target_unreachable", b"target_unreachable"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType__arm: _TypeAlias = _typing.Literal["arm"]  # noqa: Y015
-    _WhichOneofArgType__arm: _TypeAlias = _typing.Literal["_arm", b"_arm"]  # noqa: Y015
-    _WhichOneofReturnType__fallback_arm: _TypeAlias = _typing.Literal["fallback_arm"]  # noqa: Y015
-    _WhichOneofArgType__fallback_arm: _TypeAlias = _typing.Literal["_fallback_arm", b"_fallback_arm"]  # noqa: Y015
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__arm) -> _WhichOneofReturnType__arm | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__fallback_arm) -> _WhichOneofReturnType__fallback_arm | None: ...
+    def HasField(self, field_name: typing.Literal["_arm", b"_arm", "_fallback_arm", b"_fallback_arm", "arm", b"arm", "fallback_arm", b"fallback_arm"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_arm", b"_arm", "_fallback_arm", b"_fallback_arm", "arm", b"arm", "created", b"created", "exploring", b"exploring", "fallback_arm", b"fallback_arm", "instance_id", b"instance_id", "schedule", b"schedule", "target_unreachable", b"target_unreachable"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_arm", b"_arm"]) -> typing.Literal["arm"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_fallback_arm", b"_fallback_arm"]) -> typing.Literal["fallback_arm"] | None: ...
 
-Global___DecideResponse: _TypeAlias = DecideResponse  # noqa: Y015
+global___DecideResponse = DecideResponse
 
-@_typing.final
-class ReportRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class ReportRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    PROFILE_FIELD_NUMBER: _builtins.int
-    CELL_FIELD_NUMBER: _builtins.int
-    LINK_FIELD_NUMBER: _builtins.int
-    ARM_FIELD_NUMBER: _builtins.int
-    ACKS_FIELD_NUMBER: _builtins.int
-    NACKS_FIELD_NUMBER: _builtins.int
-    LOSS_FIELD_NUMBER: _builtins.int
-    KIND_FIELD_NUMBER: _builtins.int
-    SNR_DB_FIELD_NUMBER: _builtins.int
-    CQI_FIELD_NUMBER: _builtins.int
-    BEAM_FIELD_NUMBER: _builtins.int
-    TIME_S_FIELD_NUMBER: _builtins.int
-    RETRY_KEY_FIELD_NUMBER: _builtins.int
-    profile: _builtins.str
+    PROFILE_FIELD_NUMBER: builtins.int
+    CELL_FIELD_NUMBER: builtins.int
+    LINK_FIELD_NUMBER: builtins.int
+    ARM_FIELD_NUMBER: builtins.int
+    ACKS_FIELD_NUMBER: builtins.int
+    NACKS_FIELD_NUMBER: builtins.int
+    LOSS_FIELD_NUMBER: builtins.int
+    KIND_FIELD_NUMBER: builtins.int
+    SNR_DB_FIELD_NUMBER: builtins.int
+    CQI_FIELD_NUMBER: builtins.int
+    BEAM_FIELD_NUMBER: builtins.int
+    TIME_S_FIELD_NUMBER: builtins.int
+    RETRY_KEY_FIELD_NUMBER: builtins.int
+    profile: builtins.str
     """A profile or preset. Required."""
-    cell: _builtins.str
+    cell: builtins.str
     """Empty is the default cell."""
-    link: _builtins.int
+    link: builtins.int
     """0 is an id like any other."""
-    arm: _builtins.int
+    arm: builtins.int
     """The arm actually used. Absent: the report holds no outcome."""
-    acks: _builtins.int
+    acks: builtins.int
     """Transmissions acknowledged. Absent is 0."""
-    nacks: _builtins.int
+    nacks: builtins.int
     """Transmissions that failed. Absent is 0. Missing feedback is not a NACK: do not report it."""
-    loss: _builtins.float
+    loss: builtins.float
     """A loss such as latency, in the profile's unit, in place of the counts. Absent: counts."""
-    kind: Global___Kind.ValueType
+    kind: global___Kind.ValueType
     """Absent: first transmissions."""
-    snr_db: _builtins.float
+    snr_db: builtins.float
     """A measured SNR, in dB. Absent: none."""
-    cqi: _builtins.int
+    cqi: builtins.int
     """A CQI of the profile's table, in place of snr_db. Absent: none."""
-    beam: _builtins.int
+    beam: builtins.int
     """The beam that was measured. Required with a measurement if the profile has beams."""
-    time_s: _builtins.float
+    time_s: builtins.float
     """When it was sent or measured, in seconds on the caller's clock. Absent: now."""
-    @_builtins.property
-    def retry_key(self) -> Global___RetryKey:
+    @property
+    def retry_key(self) -> global___RetryKey:
         """Absent: a repeat counts again."""
 
     def __init__(
         self,
         *,
-        profile: _builtins.str = ...,
-        cell: _builtins.str = ...,
-        link: _builtins.int = ...,
-        arm: _builtins.int | None = ...,
-        acks: _builtins.int = ...,
-        nacks: _builtins.int = ...,
-        loss: _builtins.float | None = ...,
-        kind: Global___Kind.ValueType = ...,
-        snr_db: _builtins.float | None = ...,
-        cqi: _builtins.int | None = ...,
-        beam: _builtins.int | None = ...,
-        time_s: _builtins.float | None = ...,
-        retry_key: Global___RetryKey | None = ...,
+        profile: builtins.str = ...,
+        cell: builtins.str = ...,
+        link: builtins.int = ...,
+        arm: builtins.int | None = ...,
+        acks: builtins.int = ...,
+        nacks: builtins.int = ...,
+        loss: builtins.float | None = ...,
+        kind: global___Kind.ValueType = ...,
+        snr_db: builtins.float | None = ...,
+        cqi: builtins.int | None = ...,
+        beam: builtins.int | None = ...,
+        time_s: builtins.float | None = ...,
+        retry_key: global___RetryKey | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_arm", b"_arm", "_beam", b"_beam", "_cqi", b"_cqi", "_loss", b"_loss", "_snr_db", b"_snr_db", "_time_s", b"_time_s", "arm", b"arm", "beam", b"beam", "cqi", b"cqi", "loss", b"loss", "retry_key", b"retry_key", "snr_db", b"snr_db", "time_s", b"time_s"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_arm", b"_arm", "_beam", b"_beam", "_cqi", b"_cqi", "_loss", b"_loss", "_snr_db", b"_snr_db", "_time_s", b"_time_s", "acks", b"acks", "arm", b"arm", "beam", b"beam", "cell", b"cell", "cqi", b"cqi", "kind", b"kind", "link", b"link", "loss", b"loss", "nacks", b"nacks", "profile", b"profile", "retry_key", b"retry_key", "snr_db", b"snr_db", "time_s", b"time_s"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType__arm: _TypeAlias = _typing.Literal["arm"]  # noqa: Y015
-    _WhichOneofArgType__arm: _TypeAlias = _typing.Literal["_arm", b"_arm"]  # noqa: Y015
-    _WhichOneofReturnType__beam: _TypeAlias = _typing.Literal["beam"]  # noqa: Y015
-    _WhichOneofArgType__beam: _TypeAlias = _typing.Literal["_beam", b"_beam"]  # noqa: Y015
-    _WhichOneofReturnType__cqi: _TypeAlias = _typing.Literal["cqi"]  # noqa: Y015
-    _WhichOneofArgType__cqi: _TypeAlias = _typing.Literal["_cqi", b"_cqi"]  # noqa: Y015
-    _WhichOneofReturnType__loss: _TypeAlias = _typing.Literal["loss"]  # noqa: Y015
-    _WhichOneofArgType__loss: _TypeAlias = _typing.Literal["_loss", b"_loss"]  # noqa: Y015
-    _WhichOneofReturnType__snr_db: _TypeAlias = _typing.Literal["snr_db"]  # noqa: Y015
-    _WhichOneofArgType__snr_db: _TypeAlias = _typing.Literal["_snr_db", b"_snr_db"]  # noqa: Y015
-    _WhichOneofReturnType__time_s: _TypeAlias = _typing.Literal["time_s"]  # noqa: Y015
-    _WhichOneofArgType__time_s: _TypeAlias = _typing.Literal["_time_s", b"_time_s"]  # noqa: Y015
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__arm) -> _WhichOneofReturnType__arm | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__beam) -> _WhichOneofReturnType__beam | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__cqi) -> _WhichOneofReturnType__cqi | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__loss) -> _WhichOneofReturnType__loss | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__snr_db) -> _WhichOneofReturnType__snr_db | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__time_s) -> _WhichOneofReturnType__time_s | None: ...
+    def HasField(self, field_name: typing.Literal["_arm", b"_arm", "_beam", b"_beam", "_cqi", b"_cqi", "_loss", b"_loss", "_snr_db", b"_snr_db", "_time_s", b"_time_s", "arm", b"arm", "beam", b"beam", "cqi", b"cqi", "loss", b"loss", "retry_key", b"retry_key", "snr_db", b"snr_db", "time_s", b"time_s"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_arm", b"_arm", "_beam", b"_beam", "_cqi", b"_cqi", "_loss", b"_loss", "_snr_db", b"_snr_db", "_time_s", b"_time_s", "acks", b"acks", "arm", b"arm", "beam", b"beam", "cell", b"cell", "cqi", b"cqi", "kind", b"kind", "link", b"link", "loss", b"loss", "nacks", b"nacks", "profile", b"profile", "retry_key", b"retry_key", "snr_db", b"snr_db", "time_s", b"time_s"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_arm", b"_arm"]) -> typing.Literal["arm"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_beam", b"_beam"]) -> typing.Literal["beam"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_cqi", b"_cqi"]) -> typing.Literal["cqi"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_loss", b"_loss"]) -> typing.Literal["loss"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_snr_db", b"_snr_db"]) -> typing.Literal["snr_db"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_time_s", b"_time_s"]) -> typing.Literal["time_s"] | None: ...
 
-Global___ReportRequest: _TypeAlias = ReportRequest  # noqa: Y015
+global___ReportRequest = ReportRequest
 
-@_typing.final
-class ReportResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class ReportResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    DUPLICATE_FIELD_NUMBER: _builtins.int
-    INSTANCE_ID_FIELD_NUMBER: _builtins.int
-    duplicate: _builtins.bool
+    DUPLICATE_FIELD_NUMBER: builtins.int
+    INSTANCE_ID_FIELD_NUMBER: builtins.int
+    duplicate: builtins.bool
     """The retry key had been seen, so nothing was counted."""
-    instance_id: _builtins.int
+    instance_id: builtins.int
     """Changes when the server restarts. Never 0."""
     def __init__(
         self,
         *,
-        duplicate: _builtins.bool = ...,
-        instance_id: _builtins.int = ...,
+        duplicate: builtins.bool = ...,
+        instance_id: builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["duplicate", b"duplicate", "instance_id", b"instance_id"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["duplicate", b"duplicate", "instance_id", b"instance_id"]) -> None: ...
 
-Global___ReportResponse: _TypeAlias = ReportResponse  # noqa: Y015
+global___ReportResponse = ReportResponse
 
-@_typing.final
-class Outcomes(_message.Message):
+@typing.final
+class Outcomes(google.protobuf.message.Message):
     """One row per (link, arm). Each column is as long as `link`, or empty. An outcome needs no earlier
     decision, and may come late or out of order.
     """
 
-    DESCRIPTOR: _descriptor.Descriptor
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    LINK_FIELD_NUMBER: _builtins.int
-    ARM_FIELD_NUMBER: _builtins.int
-    ACKS_FIELD_NUMBER: _builtins.int
-    NACKS_FIELD_NUMBER: _builtins.int
-    LOSS_FIELD_NUMBER: _builtins.int
-    TIME_S_FIELD_NUMBER: _builtins.int
-    KIND_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def link(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+    LINK_FIELD_NUMBER: builtins.int
+    ARM_FIELD_NUMBER: builtins.int
+    ACKS_FIELD_NUMBER: builtins.int
+    NACKS_FIELD_NUMBER: builtins.int
+    LOSS_FIELD_NUMBER: builtins.int
+    TIME_S_FIELD_NUMBER: builtins.int
+    KIND_FIELD_NUMBER: builtins.int
+    @property
+    def link(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The links. One may repeat."""
 
-    @_builtins.property
-    def arm(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+    @property
+    def arm(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The arm actually used, whatever was advised. Required."""
 
-    @_builtins.property
-    def acks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+    @property
+    def acks(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """Transmissions acknowledged, up to 2^24. Empty: 0 in every row."""
 
-    @_builtins.property
-    def nacks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+    @property
+    def nacks(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """Transmissions that failed, up to 2^24. Empty: 0 in every row."""
 
-    @_builtins.property
-    def loss(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+    @property
+    def loss(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """A loss such as latency, in the profile's unit, in place of acks and nacks. Empty: counts."""
 
-    @_builtins.property
-    def time_s(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+    @property
+    def time_s(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """When it was sent, in seconds on the caller's clock. One value serves all rows. Empty: now."""
 
-    @_builtins.property
-    def kind(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+    @property
+    def kind(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """Numbers of Kind. Empty: first transmissions."""
 
     def __init__(
         self,
         *,
-        link: _abc.Iterable[_builtins.int] | None = ...,
-        arm: _abc.Iterable[_builtins.int] | None = ...,
-        acks: _abc.Iterable[_builtins.int] | None = ...,
-        nacks: _abc.Iterable[_builtins.int] | None = ...,
-        loss: _abc.Iterable[_builtins.float] | None = ...,
-        time_s: _abc.Iterable[_builtins.float] | None = ...,
-        kind: _abc.Iterable[_builtins.int] | None = ...,
+        link: collections.abc.Iterable[builtins.int] | None = ...,
+        arm: collections.abc.Iterable[builtins.int] | None = ...,
+        acks: collections.abc.Iterable[builtins.int] | None = ...,
+        nacks: collections.abc.Iterable[builtins.int] | None = ...,
+        loss: collections.abc.Iterable[builtins.float] | None = ...,
+        time_s: collections.abc.Iterable[builtins.float] | None = ...,
+        kind: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acks", b"acks", "arm", b"arm", "kind", b"kind", "link", b"link", "loss", b"loss", "nacks", b"nacks", "time_s", b"time_s"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["acks", b"acks", "arm", b"arm", "kind", b"kind", "link", b"link", "loss", b"loss", "nacks", b"nacks", "time_s", b"time_s"]) -> None: ...
 
-Global___Outcomes: _TypeAlias = Outcomes  # noqa: Y015
+global___Outcomes = Outcomes
 
-@_typing.final
-class Measurements(_message.Message):
+@typing.final
+class Measurements(google.protobuf.message.Message):
     """One row per measurement. Each column is as long as `link`, or empty."""
 
-    DESCRIPTOR: _descriptor.Descriptor
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    LINK_FIELD_NUMBER: _builtins.int
-    SNR_DB_FIELD_NUMBER: _builtins.int
-    CQI_FIELD_NUMBER: _builtins.int
-    BEAM_FIELD_NUMBER: _builtins.int
-    TIME_S_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def link(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+    LINK_FIELD_NUMBER: builtins.int
+    SNR_DB_FIELD_NUMBER: builtins.int
+    CQI_FIELD_NUMBER: builtins.int
+    BEAM_FIELD_NUMBER: builtins.int
+    TIME_S_FIELD_NUMBER: builtins.int
+    @property
+    def link(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The links. One may repeat."""
 
-    @_builtins.property
-    def snr_db(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+    @property
+    def snr_db(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """SNR in dB. A steady bias is learnt. Empty if `cqi` is given."""
 
-    @_builtins.property
-    def cqi(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+    @property
+    def cqi(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """CQI of the profile's table; 0 is out of range. Empty if `snr_db` is given."""
 
-    @_builtins.property
-    def beam(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+    @property
+    def beam(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The beam that was measured. Empty only if the profile has no beams."""
 
-    @_builtins.property
-    def time_s(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+    @property
+    def time_s(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """When it was taken, in seconds on the caller's clock. One value serves all rows. Empty: now."""
 
     def __init__(
         self,
         *,
-        link: _abc.Iterable[_builtins.int] | None = ...,
-        snr_db: _abc.Iterable[_builtins.float] | None = ...,
-        cqi: _abc.Iterable[_builtins.int] | None = ...,
-        beam: _abc.Iterable[_builtins.int] | None = ...,
-        time_s: _abc.Iterable[_builtins.float] | None = ...,
+        link: collections.abc.Iterable[builtins.int] | None = ...,
+        snr_db: collections.abc.Iterable[builtins.float] | None = ...,
+        cqi: collections.abc.Iterable[builtins.int] | None = ...,
+        beam: collections.abc.Iterable[builtins.int] | None = ...,
+        time_s: collections.abc.Iterable[builtins.float] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["beam", b"beam", "cqi", b"cqi", "link", b"link", "snr_db", b"snr_db", "time_s", b"time_s"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["beam", b"beam", "cqi", b"cqi", "link", b"link", "snr_db", b"snr_db", "time_s", b"time_s"]) -> None: ...
 
-Global___Measurements: _TypeAlias = Measurements  # noqa: Y015
+global___Measurements = Measurements
 
-@_typing.final
-class StepRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class StepRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    PROFILE_FIELD_NUMBER: _builtins.int
-    CELL_FIELD_NUMBER: _builtins.int
-    LINKS_FIELD_NUMBER: _builtins.int
-    OUTCOMES_FIELD_NUMBER: _builtins.int
-    MEASUREMENTS_FIELD_NUMBER: _builtins.int
-    RESET_FIELD_NUMBER: _builtins.int
-    TIME_S_FIELD_NUMBER: _builtins.int
-    SCHEDULE_FIELD_NUMBER: _builtins.int
-    HOLD_FIELD_NUMBER: _builtins.int
-    RETRY_KEY_FIELD_NUMBER: _builtins.int
-    REQUEST_ID_FIELD_NUMBER: _builtins.int
-    ASK_SAFEST_FIELD_NUMBER: _builtins.int
-    profile: _builtins.str
+    PROFILE_FIELD_NUMBER: builtins.int
+    CELL_FIELD_NUMBER: builtins.int
+    LINKS_FIELD_NUMBER: builtins.int
+    OUTCOMES_FIELD_NUMBER: builtins.int
+    MEASUREMENTS_FIELD_NUMBER: builtins.int
+    RESET_FIELD_NUMBER: builtins.int
+    TIME_S_FIELD_NUMBER: builtins.int
+    SCHEDULE_FIELD_NUMBER: builtins.int
+    HOLD_FIELD_NUMBER: builtins.int
+    RETRY_KEY_FIELD_NUMBER: builtins.int
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    ASK_SAFEST_FIELD_NUMBER: builtins.int
+    profile: builtins.str
     """A profile or preset. Required."""
-    cell: _builtins.str
+    cell: builtins.str
     """Empty is the default cell."""
-    time_s: _builtins.float
+    time_s: builtins.float
     """The caller's clock, in seconds from any origin. A jump back of over a second re-bases the
     cell's clock. Absent: the newest time on this request's rows; failing that the clock stays
     where it is, or follows the server's if the cell was never given a time.
     """
-    schedule: _builtins.int
+    schedule: builtins.int
     """Asks for each link's next n arms, which together realise its mixture. 0 means 1."""
-    hold: _builtins.int
+    hold: builtins.int
     """Transmissions that each arm will be used for, which tempers exploration. 0 means 1."""
-    request_id: _builtins.int
+    request_id: builtins.int
     """Any number, echoed in the reply."""
-    ask_safest: _builtins.bool
+    ask_safest: builtins.bool
     """Asks for the reply's safest_arm and safest_allowed_arms."""
-    @_builtins.property
-    def links(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+    @property
+    def links(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The links that need a decision. Empty: feedback only."""
 
-    @_builtins.property
-    def outcomes(self) -> Global___Outcomes:
+    @property
+    def outcomes(self) -> global___Outcomes:
         """Absent: none."""
 
-    @_builtins.property
-    def measurements(self) -> Global___Measurements:
+    @property
+    def measurements(self) -> global___Measurements:
         """Absent: none."""
 
-    @_builtins.property
-    def reset(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+    @property
+    def reset(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """Links whose id now means another user, so that their learning is forgotten. Empty: none."""
 
-    @_builtins.property
-    def retry_key(self) -> Global___RetryKey:
+    @property
+    def retry_key(self) -> global___RetryKey:
         """Absent: a repeat counts again."""
 
     def __init__(
         self,
         *,
-        profile: _builtins.str = ...,
-        cell: _builtins.str = ...,
-        links: _abc.Iterable[_builtins.int] | None = ...,
-        outcomes: Global___Outcomes | None = ...,
-        measurements: Global___Measurements | None = ...,
-        reset: _abc.Iterable[_builtins.int] | None = ...,
-        time_s: _builtins.float | None = ...,
-        schedule: _builtins.int = ...,
-        hold: _builtins.int = ...,
-        retry_key: Global___RetryKey | None = ...,
-        request_id: _builtins.int = ...,
-        ask_safest: _builtins.bool = ...,
+        profile: builtins.str = ...,
+        cell: builtins.str = ...,
+        links: collections.abc.Iterable[builtins.int] | None = ...,
+        outcomes: global___Outcomes | None = ...,
+        measurements: global___Measurements | None = ...,
+        reset: collections.abc.Iterable[builtins.int] | None = ...,
+        time_s: builtins.float | None = ...,
+        schedule: builtins.int = ...,
+        hold: builtins.int = ...,
+        retry_key: global___RetryKey | None = ...,
+        request_id: builtins.int = ...,
+        ask_safest: builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_time_s", b"_time_s", "measurements", b"measurements", "outcomes", b"outcomes", "retry_key", b"retry_key", "time_s", b"time_s"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_time_s", b"_time_s", "ask_safest", b"ask_safest", "cell", b"cell", "hold", b"hold", "links", b"links", "measurements", b"measurements", "outcomes", b"outcomes", "profile", b"profile", "request_id", b"request_id", "reset", b"reset", "retry_key", b"retry_key", "schedule", b"schedule", "time_s", b"time_s"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType__time_s: _TypeAlias = _typing.Literal["time_s"]  # noqa: Y015
-    _WhichOneofArgType__time_s: _TypeAlias = _typing.Literal["_time_s", b"_time_s"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__time_s) -> _WhichOneofReturnType__time_s | None: ...
+    def HasField(self, field_name: typing.Literal["_time_s", b"_time_s", "measurements", b"measurements", "outcomes", b"outcomes", "retry_key", b"retry_key", "time_s", b"time_s"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_time_s", b"_time_s", "ask_safest", b"ask_safest", "cell", b"cell", "hold", b"hold", "links", b"links", "measurements", b"measurements", "outcomes", b"outcomes", "profile", b"profile", "request_id", b"request_id", "reset", b"reset", "retry_key", b"retry_key", "schedule", b"schedule", "time_s", b"time_s"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_time_s", b"_time_s"]) -> typing.Literal["time_s"] | None: ...
 
-Global___StepRequest: _TypeAlias = StepRequest  # noqa: Y015
+global___StepRequest = StepRequest
 
-@_typing.final
-class RejectedRows(_message.Message):
+@typing.final
+class RejectedRows(google.protobuf.message.Message):
     """Rows that were refused for one reason. All other rows counted."""
 
-    DESCRIPTOR: _descriptor.Descriptor
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    TABLE_FIELD_NUMBER: _builtins.int
-    REASON_FIELD_NUMBER: _builtins.int
-    ROWS_FIELD_NUMBER: _builtins.int
-    table: _builtins.str
+    TABLE_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    ROWS_FIELD_NUMBER: builtins.int
+    table: builtins.str
     """"outcomes" or "measurements"."""
-    reason: _builtins.str
+    reason: builtins.str
     """The cause, for a person to read."""
-    @_builtins.property
-    def rows(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+    @property
+    def rows(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """Row numbers, from 0."""
 
     def __init__(
         self,
         *,
-        table: _builtins.str = ...,
-        reason: _builtins.str = ...,
-        rows: _abc.Iterable[_builtins.int] | None = ...,
+        table: builtins.str = ...,
+        reason: builtins.str = ...,
+        rows: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["reason", b"reason", "rows", b"rows", "table", b"table"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["reason", b"reason", "rows", b"rows", "table", b"table"]) -> None: ...
 
-Global___RejectedRows: _TypeAlias = RejectedRows  # noqa: Y015
+global___RejectedRows = RejectedRows
 
-@_typing.final
-class StepResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class StepResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    ARMS_FIELD_NUMBER: _builtins.int
-    FALLBACK_ARMS_FIELD_NUMBER: _builtins.int
-    FLAGS_FIELD_NUMBER: _builtins.int
-    REJECTED_FIELD_NUMBER: _builtins.int
-    DUPLICATE_FIELD_NUMBER: _builtins.int
-    INSTANCE_ID_FIELD_NUMBER: _builtins.int
-    REQUEST_ID_FIELD_NUMBER: _builtins.int
-    SAFEST_ARM_FIELD_NUMBER: _builtins.int
-    SAFEST_ALLOWED_ARMS_FIELD_NUMBER: _builtins.int
-    duplicate: _builtins.bool
+    ARMS_FIELD_NUMBER: builtins.int
+    FALLBACK_ARMS_FIELD_NUMBER: builtins.int
+    FLAGS_FIELD_NUMBER: builtins.int
+    REJECTED_FIELD_NUMBER: builtins.int
+    DUPLICATE_FIELD_NUMBER: builtins.int
+    INSTANCE_ID_FIELD_NUMBER: builtins.int
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    SAFEST_ARM_FIELD_NUMBER: builtins.int
+    SAFEST_ALLOWED_ARMS_FIELD_NUMBER: builtins.int
+    duplicate: builtins.bool
     """The retry key had been seen, so the feedback was skipped."""
-    instance_id: _builtins.int
+    instance_id: builtins.int
     """Changes when the server restarts. Never 0."""
-    request_id: _builtins.int
+    request_id: builtins.int
     """The request's."""
-    safest_arm: _builtins.int
+    safest_arm: builtins.int
     """Of the profile's arms that are not excluded, the one with the lowest threshold, or else the
     lowest rate, or else the first. Absent: not asked for.
     """
-    @_builtins.property
-    def arms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+    @property
+    def arms(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The arm for each of the request's links. With a schedule of n, n arms for each link in turn."""
 
-    @_builtins.property
-    def fallback_arms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+    @property
+    def fallback_arms(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """For each link, an arm that is safe to hold when no advice comes."""
 
-    @_builtins.property
-    def flags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+    @property
+    def flags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """For each link, a sum of 1 (created), 2 (exploring) and 4 (target unreachable).
         DecideResponse explains them.
         """
 
-    @_builtins.property
-    def rejected(self) -> _containers.RepeatedCompositeFieldContainer[Global___RejectedRows]:
+    @property
+    def rejected(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___RejectedRows]:
         """Empty: no row was refused."""
 
-    @_builtins.property
-    def safest_allowed_arms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+    @property
+    def safest_allowed_arms(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """For each link, the safest of its allowed arms, to hold if it is reset while no advice comes.
         Empty: not asked for, or safest_arm for every link.
         """
@@ -575,123 +527,100 @@ class StepResponse(_message.Message):
     def __init__(
         self,
         *,
-        arms: _abc.Iterable[_builtins.int] | None = ...,
-        fallback_arms: _abc.Iterable[_builtins.int] | None = ...,
-        flags: _abc.Iterable[_builtins.int] | None = ...,
-        rejected: _abc.Iterable[Global___RejectedRows] | None = ...,
-        duplicate: _builtins.bool = ...,
-        instance_id: _builtins.int = ...,
-        request_id: _builtins.int = ...,
-        safest_arm: _builtins.int | None = ...,
-        safest_allowed_arms: _abc.Iterable[_builtins.int] | None = ...,
+        arms: collections.abc.Iterable[builtins.int] | None = ...,
+        fallback_arms: collections.abc.Iterable[builtins.int] | None = ...,
+        flags: collections.abc.Iterable[builtins.int] | None = ...,
+        rejected: collections.abc.Iterable[global___RejectedRows] | None = ...,
+        duplicate: builtins.bool = ...,
+        instance_id: builtins.int = ...,
+        request_id: builtins.int = ...,
+        safest_arm: builtins.int | None = ...,
+        safest_allowed_arms: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_safest_arm", b"_safest_arm", "safest_arm", b"safest_arm"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_safest_arm", b"_safest_arm", "arms", b"arms", "duplicate", b"duplicate", "fallback_arms", b"fallback_arms", "flags", b"flags", "instance_id", b"instance_id", "rejected", b"rejected", "request_id", b"request_id", "safest_allowed_arms", b"safest_allowed_arms", "safest_arm", b"safest_arm"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType__safest_arm: _TypeAlias = _typing.Literal["safest_arm"]  # noqa: Y015
-    _WhichOneofArgType__safest_arm: _TypeAlias = _typing.Literal["_safest_arm", b"_safest_arm"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__safest_arm) -> _WhichOneofReturnType__safest_arm | None: ...
+    def HasField(self, field_name: typing.Literal["_safest_arm", b"_safest_arm", "safest_arm", b"safest_arm"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_safest_arm", b"_safest_arm", "arms", b"arms", "duplicate", b"duplicate", "fallback_arms", b"fallback_arms", "flags", b"flags", "instance_id", b"instance_id", "rejected", b"rejected", "request_id", b"request_id", "safest_allowed_arms", b"safest_allowed_arms", "safest_arm", b"safest_arm"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_safest_arm", b"_safest_arm"]) -> typing.Literal["safest_arm"] | None: ...
 
-Global___StepResponse: _TypeAlias = StepResponse  # noqa: Y015
+global___StepResponse = StepResponse
 
-@_typing.final
-class StepStreamRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class StepStreamRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    STEP_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def step(self) -> Global___StepRequest:
+    STEP_FIELD_NUMBER: builtins.int
+    @property
+    def step(self) -> global___StepRequest:
         """Required."""
 
     def __init__(
         self,
         *,
-        step: Global___StepRequest | None = ...,
+        step: global___StepRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["step", b"step"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["step", b"step"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def HasField(self, field_name: typing.Literal["step", b"step"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["step", b"step"]) -> None: ...
 
-Global___StepStreamRequest: _TypeAlias = StepStreamRequest  # noqa: Y015
+global___StepStreamRequest = StepStreamRequest
 
-@_typing.final
-class StepStreamResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class StepStreamResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    STEP_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def step(self) -> Global___StepResponse:
+    STEP_FIELD_NUMBER: builtins.int
+    @property
+    def step(self) -> global___StepResponse:
         """Always present."""
 
     def __init__(
         self,
         *,
-        step: Global___StepResponse | None = ...,
+        step: global___StepResponse | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["step", b"step"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["step", b"step"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def HasField(self, field_name: typing.Literal["step", b"step"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["step", b"step"]) -> None: ...
 
-Global___StepStreamResponse: _TypeAlias = StepStreamResponse  # noqa: Y015
+global___StepStreamResponse = StepStreamResponse
 
-@_typing.final
-class ListSafestArmsRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class ListSafestArmsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___ListSafestArmsRequest: _TypeAlias = ListSafestArmsRequest  # noqa: Y015
+global___ListSafestArmsRequest = ListSafestArmsRequest
 
-@_typing.final
-class ListSafestArmsResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
+@typing.final
+class ListSafestArmsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    @_typing.final
-    class SafestArmsEntry(_message.Message):
-        DESCRIPTOR: _descriptor.Descriptor
+    @typing.final
+    class SafestArmsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-        KEY_FIELD_NUMBER: _builtins.int
-        VALUE_FIELD_NUMBER: _builtins.int
-        key: _builtins.str
-        value: _builtins.int
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.int
         def __init__(
             self,
             *,
-            key: _builtins.str = ...,
-            value: _builtins.int = ...,
+            key: builtins.str = ...,
+            value: builtins.int = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
-    SAFEST_ARMS_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def safest_arms(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+    SAFEST_ARMS_FIELD_NUMBER: builtins.int
+    @property
+    def safest_arms(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]:
         """By the name of each profile that was put, and each preset in use. See StepResponse.safest_arm."""
 
     def __init__(
         self,
         *,
-        safest_arms: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        safest_arms: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["safest_arms", b"safest_arms"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    def ClearField(self, field_name: typing.Literal["safest_arms", b"safest_arms"]) -> None: ...
 
-Global___ListSafestArmsResponse: _TypeAlias = ListSafestArmsResponse  # noqa: Y015
+global___ListSafestArmsResponse = ListSafestArmsResponse

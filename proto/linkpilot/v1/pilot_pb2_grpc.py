@@ -5,7 +5,7 @@ import warnings
 
 from linkpilot.v1 import pilot_pb2 as linkpilot_dot_v1_dot_pilot__pb2
 
-GRPC_GENERATED_VERSION = '1.86.1'
+GRPC_GENERATED_VERSION = '1.71.0'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in linkpilot/v1/pilot_pb2_grpc.py depends on'
+        + f' but the generated code in linkpilot/v1/pilot_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class PilotServiceStub:
+class PilotServiceStub(object):
     """Learns from feedback and makes decisions.
     """
 
@@ -62,7 +62,7 @@ class PilotServiceStub:
                 _registered_method=True)
 
 
-class PilotServiceServicer:
+class PilotServiceServicer(object):
     """Learns from feedback and makes decisions.
     """
 
@@ -142,7 +142,7 @@ def add_PilotServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class PilotService:
+class PilotService(object):
     """Learns from feedback and makes decisions.
     """
 
