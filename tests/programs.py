@@ -50,10 +50,10 @@ class Valkey(_Program):
 
 
 class Haproxy(_Program):
-    """Runs the shipped configuration."""
+    """Runs the shipped configuration, unless given another."""
 
-    def __init__(self, servers, **settings):
+    def __init__(self, servers, config=HAPROXY_CONFIG, **settings):
         address = free_address()
         environment = {f"LINKPILOT_SERVER_{n}": each for n, each in enumerate(servers, 1)}
         environment |= {"LINKPILOT_PROXY_LISTEN": address, **settings}
-        super().__init__(address, ["haproxy", "-db", "-f", HAPROXY_CONFIG], environment)
+        super().__init__(address, ["haproxy", "-db", "-f", config], environment)
