@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+_LONGEST_LISTING = 800  # characters: ten lines of a terminal
+
 
 class LinkpilotError(Exception):
     """The base of every error that linkpilot raises on purpose. Its message names the cause."""
@@ -40,9 +42,16 @@ class RejectedRowsWarning(UserWarning):
     """Some rows of a step were refused; `Decisions.rejected` lists them."""
 
 
-def suggestion(word: str, choices: Iterable[str]) -> str:
-    """The end of a message about an unknown word: the nearest choice, or else a short list."""
+def suggestion(word: str, choices: Iterable[str], listed_by: str = "") -> str:
+    """The end of a message about an unknown word: the choices, and the nearest if one is near.
+
+    Where they are too many to read, it names the command `listed_by` instead.
+    """
     known = sorted(choices)
+    listing = ", ".join(known)
+    advice = f"choose from {listing}"
+    if len(listing) > _LONGEST_LISTING:
+        advice = f"see {listed_by}" if listed_by else f"choose from {len(known):,} in all"
     if nearest := difflib.get_close_matches(word[:100].lower(), known, n=1):
-        return f"; did you mean {nearest[0]!r}?"
-    return f"; choose from {', '.join(known)}" if 0 < len(known) <= 12 else ""
+        return f"; did you mean {nearest[0]!r}? If not, {advice}"
+    return f"; {advice}" if known else ""

@@ -108,7 +108,10 @@ def _with_policy(profile: Profile) -> Profile:
         "param-ucb-m": objective != "mean-cvar",
         "ra-klinf-lcb": objective == "mean-cvar",
     }
-    _require(serves.get(policy, True), f"{policy} does not serve the {objective} objective")
+    able = " or ".join(name for name in serves if serves[name])
+    _require(
+        serves.get(policy, True), f"{policy} does not serve the {objective} objective; use {able}"
+    )
     _require(
         bool(profile.rates) or objective == "mean-cvar", f"{policy} needs rates, not labels alone"
     )

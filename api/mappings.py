@@ -4,7 +4,7 @@ import dataclasses
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 import numpy as np
@@ -18,10 +18,12 @@ Record = TypeVar("Record", bound="DataclassInstance")
 
 
 def from_mapping(kind: type[Record], values: Mapping[str, Any], where: str) -> Record:
-    known = [field.name for field in dataclasses.fields(kind)]
-    for key in values:
+    known = {field.name: field.type for field in dataclasses.fields(kind)}
+    for key, value in values.items():
         if key not in known:
             raise InvalidError(f"{where}: unknown key {key!r}{suggestion(key, known)}")
+        if get_origin(known[key]) is Literal and value not in (choices := get_args(known[key])):
+            raise InvalidError(f"{where}: unknown {key} {value!r}{suggestion(str(value), choices)}")
     try:
         plain = msgspec.to_builtins(values, enc_hook=_to_plain)
         # Not strict: 64-bit numbers reach us from protobuf as text.

@@ -42,6 +42,20 @@ class _Totals:
             self.goodput += _goodput_sum(now) - _goodput_sum(before)
 
 
+@dataclass(frozen=True)
+class _CellSummary:
+    """What is shown of those totals. Outage and goodput are NaN where nothing was sent."""
+
+    cell: str
+    profile: str
+    links: int
+    over_target: int
+    sent_per_s: float
+    outage: float
+    max_outage: float | None
+    goodput: float
+
+
 def _goodput_sum(link: LinkSummary) -> float:
     return (link.goodput or 0.0) * (link.acks + link.nacks)
 
@@ -81,9 +95,8 @@ class TopView:
         if not self._links:
             return Group(*parts, Text("\nNo links yet."))
         room = height - 3 - _TABLE_FRAME_LINES
-        # Totals over the worst links alone would mislead.
-        if len(self._links) < MAX_PAGE:
-            rows = list(self._total_rows())[: max(1, room // 3)]
+        if self._has_every_link():
+            rows = [_summary_row(each) for each in self._summaries()][: max(1, room // 3)]
             parts.append(_table(_TOTAL_HEADERS, rows, text_columns=2))
             room -= len(rows) + _TABLE_FRAME_LINES
         worst = list(self._links.values())[: max(1, room)]
@@ -91,28 +104,54 @@ class TopView:
         table = _table(LINK_HEADERS, rows, LINK_TEXT_COLUMNS)
         return Group(*parts, Text("Worst links", style="bold"), table)
 
+    def document(self) -> dict[str, object]:
+        """The same view for `--json`, with no screen to cut it short."""
+        whole = self._has_every_link()
+        return {
+            "totals": list(self._summaries()) if whole else None,
+            "links": list(self._links.values()),
+            "more": not whole,
+        }
+
+    def _has_every_link(self) -> bool:
+        """Totals over the worst links alone would mislead."""
+        return len(self._links) < MAX_PAGE
+
     def _heading(self) -> Text:
         if self._failure:
             return Text(self._failure, style="bold red", no_wrap=True, overflow="ellipsis")
         count = f"links: {len(self._links)}"
-        if len(self._links) == MAX_PAGE:
+        if not self._has_every_link():
             count += "+ (--cell narrows it, for totals)"
         return Text(f"linkpilot {self._address}   {time.strftime('%X')}   {count}", style="bold")
 
-    def _total_rows(self) -> Iterator[list[str | Text]]:
+    def _summaries(self) -> Iterator[_CellSummary]:
         by_trouble = sorted(self._totals.items(), key=lambda item: (-item[1].over_target, item[0]))
         for (cell, name), totals in by_trouble:
             profile, sent = self._profiles.get(name), totals.sent or float("nan")
-            yield [
-                cell or ABSENT,
-                name,
-                str(totals.links),
-                Text(str(totals.over_target), style="bold red" if totals.over_target else ""),
-                number((totals.sent + totals.losses) / self._elapsed_s, ",.0f"),
-                number(totals.nacks / sent, ".1%"),
-                number(profile.max_outage if profile else None, ".1%"),
-                number(totals.goodput / sent, ".4g"),
-            ]
+            yield _CellSummary(
+                cell=cell,
+                profile=name,
+                links=totals.links,
+                over_target=totals.over_target,
+                sent_per_s=(totals.sent + totals.losses) / self._elapsed_s,
+                outage=totals.nacks / sent,
+                max_outage=profile.max_outage if profile else None,
+                goodput=totals.goodput / sent,
+            )
+
+
+def _summary_row(summary: _CellSummary) -> list[str | Text]:
+    return [
+        summary.cell or ABSENT,
+        summary.profile,
+        str(summary.links),
+        Text(str(summary.over_target), style="bold red" if summary.over_target else ""),
+        number(summary.sent_per_s, ",.0f"),
+        number(summary.outage, ".1%"),
+        number(summary.max_outage, ".1%"),
+        number(summary.goodput, ".4g"),
+    ]
 
 
 def _table(headers: Sequence[str], rows: list[list[str | Text]], text_columns: int) -> Table:

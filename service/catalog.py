@@ -92,7 +92,7 @@ class Catalog:
             return self.setups[name]
         if name in PRESET_NAMES:
             return Setup(expand(Profile(name=name, preset=name)))
-        hint = suggestion(name, [*self.setups, *PRESET_NAMES])
+        hint = suggestion(name, [*self.setups, *PRESET_NAMES], "`linkpilot profiles` or `presets`")
         raise NotFoundError(f"no profile or preset is named {name!r}{hint}")
 
     def prepare(self, profile: Profile) -> Setup:

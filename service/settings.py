@@ -43,6 +43,9 @@ class Settings(Limits):
             raise InvalidError("listen needs at least one address")
         if socket_path(self.metrics):
             raise InvalidError("--metrics takes HOST:PORT: Prometheus cannot scrape a Unix socket")
+        for name, address in (("metrics", self.metrics), ("health", self.health)):
+            if address != OFF and ":" not in address:
+                raise InvalidError(f"{name} must be HOST:PORT or {OFF}, not {address!r}")
         for name in ("write_timeout_s", "checkpoint_every_s"):
             value = getattr(self, name)
             if not 0 < value <= 1e6:

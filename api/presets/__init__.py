@@ -14,7 +14,8 @@ PRESET_NAMES = _BUILDERS.keys()
 @cache
 def get_preset(name: str) -> Preset:
     if name not in _BUILDERS:
-        raise InvalidError(f"unknown preset {name[:100]!r}{suggestion(name, PRESET_NAMES)}")
+        hint = suggestion(name, PRESET_NAMES, "`linkpilot presets`")
+        raise InvalidError(f"unknown preset {name[:100]!r}{hint}")
     return _BUILDERS[name]()
 
 

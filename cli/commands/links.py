@@ -1,6 +1,7 @@
 """`linkpilot links`."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,9 +11,11 @@ from linkpilot.cli.connection import Target, with_target
 from linkpilot.cli.options import Json
 
 if TYPE_CHECKING:
-    from linkpilot.api import ArmDetail, LinkSummary
+    from linkpilot.api import ArmDetail, LinkSummary, Pilot
 
 _MOST_ARMS_SHOWN = 32
+_MOST_LINKS_SEARCHED = 2_048  # for a hint, which is worth only a few pages of the server's time
+_MOST_CELLS_NAMED = 8
 
 
 def link_id(text: str) -> int:
@@ -86,7 +89,7 @@ def explain(
     """Show what a link believes of each arm, and how it has fared."""
     from linkpilot.cli.output import print_json, print_table
 
-    with target.connect() as pilot:
+    with target.connect() as pilot, _hinting_at_cell(pilot, profile, link):
         detail = pilot.get_link(profile, link, cell=cell)
     if as_json:
         print_json(detail)
@@ -136,16 +139,35 @@ def _history(link: "LinkSummary") -> Iterator[str]:
 
 def reset(target: Target, profile: ProfileName, link: Link, cell: Cell = "") -> None:
     """Forget what a link has learnt. Its allowed arms stay."""
-    with target.connect() as pilot:
+    with target.connect() as pilot, _hinting_at_cell(pilot, profile, link):
         pilot.reset_link(profile, link, cell=cell)
     print(f"Reset {_name(profile, link, cell)}.")
 
 
 def delete(target: Target, profile: ProfileName, link: Link, cell: Cell = "") -> None:
     """Delete a link. If it is still in use, it comes back with all arms allowed."""
-    with target.connect() as pilot:
+    with target.connect() as pilot, _hinting_at_cell(pilot, profile, link):
         pilot.delete_link(profile, link, cell=cell)
     print(f"Deleted {_name(profile, link, cell)}.")
+
+
+@contextmanager
+def _hinting_at_cell(pilot: "Pilot", profile: str, link: int) -> Iterator[None]:
+    from shlex import quote
+
+    from linkpilot.api import NotFoundError
+    from linkpilot.api.paging import all_links
+
+    try:
+        yield
+    except NotFoundError as error:
+        pilot.get_profile(profile)  # if it is the profile that is unknown, no cell would help
+        searched = islice(all_links(pilot, profile), _MOST_LINKS_SEARCHED)
+        options = [f"--cell {quote(each.cell)}" for each in searched if each.link == link]
+        hint = "if it is in another cell, give --cell; `linkpilot links list` shows each link's"
+        if options:
+            hint = f"it is found with {' or '.join(options[:_MOST_CELLS_NAMED])}"
+        raise NotFoundError(f"{error}; {hint}") from None
 
 
 def _name(profile: str, link: int, cell: str) -> str:

@@ -87,6 +87,20 @@ def test_reset_forgets_and_delete_removes(at, client):
     assert client.get_link("dl", 1, cell=CELL).summary.acks == 500
 
 
+@pytest.mark.parametrize("command", ["explain", "reset", "delete"])
+def test_a_link_that_is_not_found_names_the_cells_that_have_it(at, client, command):
+    client.step("dl", [7], cell="south")
+    client.step("dl", [8], cell="west")
+    client.step("lte", [7], cell="east")
+    with pytest.raises(NotFoundError, match=r"no link 7.* --cell '\[red\]north' or --cell south$"):
+        run("links", command, "dl", "7", *at)
+    with pytest.raises(NotFoundError, match=r"no link 9.*give --cell"):
+        run("links", command, "dl", "9", *at)
+    with pytest.raises(NotFoundError, match="did you mean 'dl'") as unknown_profile:
+        run("links", command, "dll", "7", *at)
+    assert "--cell" not in str(unknown_profile.value)
+
+
 def test_profiles_are_listed_and_shown(at):
     listed = line_with("dl", run("profiles", *at).splitlines())
     assert listed == ["dl", "–", "param-ucb-m", "goodput", "2", "0.1"]
@@ -110,6 +124,17 @@ def test_health_tells_a_server_from_none(server):
 
 def test_top_into_a_pipe_prints_one_view(at):
     assert "over target" in run("top", "--interval", "0.1", *at)
+
+
+def test_top_as_json_has_totals_only_while_it_sees_every_link(at, client):
+    view = json.loads(run("top", "--json", "--interval", "0.1", *at))
+    counts = {"cell": CELL, "profile": "dl", "links": 3, "over_target": 1, "sent_per_s": 0}
+    assert view["totals"] == [counts | {"outage": None, "max_outage": 0.1, "goodput": None}]
+    assert (view["links"][0]["link"], len(view["links"]), view["more"]) == (7, 3, False)
+
+    client.step("dl", np.arange(600), cell="big")
+    view = json.loads(run("top", "--json", "--interval", "0.1", *at))
+    assert (view["totals"], view["links"][0]["link"], view["more"]) == (None, 7, True)
 
 
 def test_top_totals_what_happened_between_refreshes(at, client):
