@@ -155,7 +155,7 @@ def _array(values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     # protobuf's own conversion is a memcpy, but takes as long to begin as 64 values do singly.
     if (count := len(values)) < 64:
         return np.fromiter(values, dtype, count)
-    return np.asarray(values).astype(dtype, copy=False)
+    return np.asarray(values, dtype)  # an older protobuf would leave numpy to guess floats
 
 
 def _field(tag: int, payload: bytes) -> bytes:
