@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PROTOC := .venv/protoc
 
 .PHONY: demo test test-system lint stubs bench
 
 demo: .venv/has-core
 	$(BIN)/linkpilot demo
 
-test: .venv/has-dev
+test: .venv/has-dev .venv/has-protoc
 	$(BIN)/python -m linkpilot.service.warm_up
 	$(BIN)/pytest -n 2
 
@@ -22,8 +23,8 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 	PYTHONPATH=.typing $(BIN)/lint-imports
 
-stubs: .venv/has-dev
-	$(BIN)/python proto/generate.py proto
+stubs: .venv/has-protoc
+	$(PROTOC)/bin/python proto/generate.py proto
 
 bench: .venv/has-core
 	$(BIN)/pip install -q -e ".[bench,sionna]" torch==2.13.0 trustme
@@ -39,3 +40,8 @@ $(BIN)/python:
 .venv/has-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e ".[dev]"
 	touch $@ .venv/has-core
+
+.venv/has-protoc: proto/requirements.txt | $(BIN)/python
+	$(PYTHON) -m venv $(PROTOC)
+	$(PROTOC)/bin/pip install -q -r $<
+	touch $@

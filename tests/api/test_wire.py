@@ -24,7 +24,8 @@ def stub(server, client):
 
 
 def test_the_committed_stubs_are_fresh(tmp_path):
-    subprocess.run([sys.executable, PROTO / "generate.py", tmp_path], check=True)
+    generator = Path(sys.prefix, "protoc/bin/python")  # `make test` installs it
+    subprocess.run([generator, PROTO / "generate.py", tmp_path], check=True)
     fresh = list(tmp_path.rglob("*_pb2*"))
     assert fresh
     for file in fresh:
@@ -58,6 +59,12 @@ def test_columns_written_as_bytes_are_what_protobuf_would_write(rows):
         request_id=9,
         **plain,
     )
+
+
+@pytest.mark.parametrize("count", [2, 1000])
+def test_small_and_huge_ids_in_one_column_arrive_exactly(count):
+    links = [1, *range(2**63 + 1, 2**63 + count)]
+    assert decode_step(pilot_pb2.StepRequest(links=links)).links.tolist() == links
 
 
 def test_a_column_split_in_two_is_read_whole():
