@@ -67,13 +67,15 @@ def number(value: float | None, spec: str) -> str:
 def progress(description: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
     """Show a bar on a terminal, and yield a function that advances it by an amount."""
     console = Console(stderr=True)
+    if not console.is_terminal:  # an older rich prints a blank line even for a disabled bar
+        yield lambda amount: None
+        return
     label = TextColumn("{task.description}", markup=False)
     columns = (label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
     with Progress(
         *columns,
         console=console,
         transient=True,
-        disable=not console.is_terminal,
         refresh_per_second=4,
         redirect_stdout=False,
     ) as bar:
