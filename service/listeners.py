@@ -36,6 +36,4 @@ def listen(
         raise ConflictError(
             f"cannot listen on {address}: it is in use, or not this machine's to use"
         ) from None
-    if path := socket_path(address):
-        path.chmod(0o666)  # its folder says who may connect, whatever the umask
-    return address if path else f"{address.rpartition(':')[0]}:{port}"
+    return address if socket_path(address) else f"{address.rpartition(':')[0]}:{port}"
