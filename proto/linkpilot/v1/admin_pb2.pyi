@@ -280,7 +280,7 @@ class LinkSummary(google.protobuf.message.Message):
     last_arm: builtins.int
     """Absent: no decision yet."""
     idle_s: builtins.float
-    """Seconds on the cell's clock since it was last used."""
+    """Seconds on its caller's clock since it was last used."""
     over_target: builtins.bool
     """Recent outage is above a reachable max_outage, beyond sampling noise."""
     target_unreachable: builtins.bool

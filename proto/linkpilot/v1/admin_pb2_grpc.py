@@ -144,7 +144,8 @@ class AdminServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def SetAllowedArms(self, request, context):
-        """Holds a link's decisions, probes and fallbacks to some arms, until it is deleted or expires.
+        """Holds a link's decisions, probes and fallbacks to some arms, until they are set again or it
+        is deleted. Idleness makes such a link forget what it learnt, but never frees it.
         Creates the link if need be. A retry is safe.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

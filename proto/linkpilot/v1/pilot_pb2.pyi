@@ -5,7 +5,7 @@ The hot path: report what happened on links, and ask what to send next.
 
 An arm is one choice: a rate, a beam and rate, or a path. For an MCS preset it is the MCS.
 A profile names the arms, the objective and the policy; every preset is a ready profile.
-A cell is a base station or access point, with a clock of its own.
+A cell is a base station or access point. Each of its profiles keeps its own time.
 A link is a 64-bit id within (cell, profile), created on first use and dropped when idle.
 
 A malformed request fails and changes nothing: INVALID_ARGUMENT, NOT_FOUND for an unknown
@@ -67,7 +67,8 @@ global___Kind = Kind
 class RetryKey(google.protobuf.message.Message):
     """Names a request, so that its feedback counts once however often it is sent. A repeat's feedback
     and time are skipped, and its decisions are made afresh. Each cell remembers the last 4,096
-    sequence numbers, in any order, of each of its 256 latest sources.
+    sequence numbers, in any order, of each of its 256 latest sources. A source that uses a number
+    again for other feedback is taken to have restarted; see docs/api.md.
     """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
@@ -395,9 +396,10 @@ class StepRequest(google.protobuf.message.Message):
     cell: builtins.str
     """Empty is the default cell."""
     time_s: builtins.float
-    """The caller's clock, in seconds from any origin. A jump back of over a second re-bases the
-    cell's clock. Absent: the newest time on this request's rows; failing that the clock stays
-    where it is, or follows the server's if the cell was never given a time.
+    """The caller's clock, in seconds from any origin. A jump back of over a second, or an unexplained
+    leap of minutes, begins a new clock and expires nothing. A clock that is plainly in ms, us or ns
+    is refused. Absent: the newest time on this request's rows; failing that the time stays where
+    it is, or follows the server's if no caller keeps it.
     """
     schedule: builtins.int
     """Asks for each link's next n arms, which together realise its mixture. 0 means 1."""
