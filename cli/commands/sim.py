@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 CHANNEL_NAMES = (
     *("still", "shadowing", "steps", "rayleigh", "rayleigh-fast", "rician", "bursts"),
     *("two-state", "beams", "latency-pareto", "latency-lognormal"),
+    *("latency-steps", "latency-drift", "latency-bursts"),
 )
 _USUAL_DURATION_S = 2.0
 _REAL_TIME_REFRESH_S = 0.01
