@@ -1,6 +1,7 @@
 """Taking in losses: the sketch, change detection, forgetting and the estimate of regret.
 
-With a moment bound the policy is the published one, which neither forgets nor looks for change.
+With a moment bound the policy is the published one, which takes losses as independent and as they
+are: it neither forgets nor looks for change.
 """
 
 import math
@@ -13,7 +14,10 @@ from linkpilot.policies.always_on.state import Record
 from linkpilot.policies.interface import Barred, Blocked, Records, is_barred
 from linkpilot.policies.jit import borrowing, inlined
 from linkpilot.policies.klinf.dual import Objective, penalised
-from linkpilot.policies.reported.sketch import add, fade, surprise
+from linkpilot.policies.reported.ceiling import nack_loss, raise_ceiling, renew_ceiling
+from linkpilot.policies.reported.forecast import track
+from linkpilot.policies.reported.silence import note_outcome
+from linkpilot.policies.reported.sketch import NACK, add, fade, surprise
 
 _GROWTH_PER_SOLVE = 0.05  # this share of an arm's weight may be new before it is solved again
 _ALARM_NATS = 12.0
@@ -46,26 +50,27 @@ def observe(
         slot, outcome["regret"] = outcome["slot"], 0.0
         link, arm, sketch = links[slot], arms[slot, outcome["arm"]], atoms[slot, outcome["arm"]]
         notice_settings(link, arms[slot], settings)
+        note_outcome(link, arms[slot], outcome["arm"])
         if math.isnan(outcome["loss"]):
             acks, nacks = weighed(outcome)
-            parts = (0.0, acks), (1.0, nacks)
+            parts = (0.0, acks), (NACK if settings["power"] == 0 else 1.0, nacks)
         else:
             parts = (outcome["loss"] - settings["floor"], 1.0), (0.0, 0.0)
         if settings["power"] == 0 and _signals_change(arm, sketch, parts):
             outcome["regret"] = _book_regret(link, arms[slot], blocked[slot])
             fade(arm, sketch, _HINT / max(arm["count"], _HINT))
-            arm["rise"] = arm["fall"] = arm["spike"] = 0.0
+            arm["rise"] = arm["fall"] = arm["spike"] = arm["deviation"] = 0.0
             _clear_totals(link, arms[slot])
         for loss, weight in parts:
             if weight > 0:
-                _learn(link, arm, sketch, settings, loss, weight)
+                _learn(link, arms[slot], atoms[slot], outcome["arm"], settings, loss, weight)
         if _has_drifted(arm, settings["level"]):
             _clear_totals(link, arms[slot])
         if link["uncounted"] >= min(REGRET_PERIOD, link["outcomes"] / 4):
             outcome["regret"] += _book_regret(link, arms[slot], blocked[slot])
         # For a link that reports and never asks.
         if link["unaged"] >= 16 * (_AGEING_PERIOD + arms.shape[1]):
-            age_if_due(link, arms[slot], atoms[slot], settings)
+            age_if_due(link, arms[slot], atoms[slot], settings, 1.0)
 
 
 @borrowing
@@ -98,12 +103,23 @@ def _signals_change(
 
 @borrowing
 def _learn(
-    link: Record, arm: Record, sketch: Records, settings: Record, loss: float, weight: float
+    link: Record,
+    arms: Records,
+    atoms: Records,
+    index: int,
+    settings: Record,
+    loss: float,
+    weight: float,
 ) -> None:
+    arm, sketch = arms[index], atoms[index]
+    counted = loss if settings["power"] > 0 else _counted(link, loss)
     if arm["count"] * (1 - settings["level"]) < 0.1:
-        arm["value_at_risk"] = max(loss, arm["value_at_risk"]) if arm["size"] else loss
-    add(arm, sketch, loss, weight, settings["level"])
-    arm["total_cost"] += weight * penalised(objective_of(settings), arm["value_at_risk"], loss)
+        arm["value_at_risk"] = max(counted, arm["value_at_risk"]) if arm["size"] else counted
+    add(arm, sketch, loss, weight, settings)
+    if settings["power"] == 0 and 0 < loss < NACK:
+        raise_ceiling(link, arms, atoms, index, loss)
+        track(link, arm, _counted(link, loss))
+    arm["total_cost"] += weight * penalised(objective_of(settings), arm["value_at_risk"], counted)
     arm["total"] += weight
     arm["in_flight"] = max(arm["in_flight"] - math.ceil(weight), 0)
     arm["staleness"] += weight / (arm["count"] * _GROWTH_PER_SOLVE)
@@ -116,13 +132,23 @@ def _learn(
     link["unaged"] += min(weight, OLDEST_ROW)
 
 
+@inlined
+def _counted(link: Record, loss: float) -> float:
+    return min(loss, nack_loss(link)) if link["ceiling"] > 0 or loss == NACK else loss
+
+
 @borrowing
-def age_if_due(link: Record, arms: Records, atoms: Records, settings: Record) -> None:
-    """Called before a decision, so that a history sent in one go fades evenly."""
+def age_if_due(
+    link: Record, arms: Records, atoms: Records, settings: Record, optimism: float
+) -> None:
+    """Called before a decision, so that a history sent in one go fades evenly.
+
+    Records fade more slowly where retrying costs more: with many arms, or under a `hold`.
+    """
     if link["outcomes"] > link["epoch"]:
         link["epoch"] = 2.0 ** max(math.ceil(math.log2(link["outcomes"])), 2)
         _drop_indices(link, arms)
-    crowd = max(1.0, len(arms) / 16)
+    crowd = max(1.0, len(arms) / 16) / optimism
     if link["unaged"] < _AGEING_PERIOD * crowd:
         return
     unaged, link["unaged"] = min(link["unaged"], _LEAST_HALF_LIFE * crowd), 0.0
@@ -136,6 +162,7 @@ def age_if_due(link: Record, arms: Records, atoms: Records, settings: Record) ->
             kept = min(0.5 ** (unaged / (half_life * crowd)), _needed_to_dismiss(arm, best))
             fade(arm, atoms[index], kept)
             arm["staleness"] += (1 - kept) / _GROWTH_PER_SOLVE
+        renew_ceiling(link, arms, atoms)
 
 
 @inlined
@@ -145,7 +172,7 @@ def _needed_to_dismiss(arm: Record, best: Record) -> float:
     A former leader would otherwise go untried for as long as its whole record takes to fade.
     """
     gap, doubt = arm["estimate"] - best["estimate"], arm["estimate"] - arm["index"]
-    if max(arm["staleness"], best["staleness"]) >= 1 or not gap > 0:
+    if arm["staleness"] >= 1 or not gap > 0:
         return 1.0
     return float(max((_ROOM * doubt / gap) ** 2, 0.25))
 

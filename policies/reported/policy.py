@@ -24,7 +24,9 @@ from linkpilot.policies.mean_cvar import (
     Range,
 )
 from linkpilot.policies.reported import choosing, learning
-from linkpilot.policies.reported.sketch import ATOM, MOST_ATOMS
+from linkpilot.policies.reported.ceiling import nack_loss, own_limit
+from linkpilot.policies.reported.forecast import forecast_weight
+from linkpilot.policies.reported.sketch import ATOM, MOST_ATOMS, NACK
 from linkpilot.policies.reported.state import ARM, LINK, SETTINGS, State
 
 _MOST_NOTED_ARMS = 8
@@ -83,14 +85,14 @@ class ReportedLosses(Policy[State]):
         ends, capped = np.full((3, 3, arm_count), np.nan), np.full(arm_count, np.nan)
         tried = np.flatnonzero(arms["size"]).tolist()
         samples = {arm: self._sample(state, slot, arm) for arm in tried}
-        largest = max((losses[-1] for losses, _ in samples.values()), default=self._floor)
+        largest = max((losses.max() for losses, _ in samples.values()), default=self._floor)
         contradicting = np.flatnonzero(link.arms["contradicts"][0]).tolist()
         for arm, sample in samples.items():
             ends[:, :, arm] = self._intervals(*sample, largest)
         notes = [self._complaint(arm, *samples[arm]) for arm in contradicting[:_MOST_NOTED_ARMS]]
         mean, cvar, (lower, estimates, upper) = ends
         if self._moment is None:
-            capped, notes = upper.copy(), [_NO_CEILING]
+            capped, notes = upper.copy(), [_NO_CEILING, *self._cautions(state, slot)]
             ends[:, 2] += np.inf
         details = {"upper_if_no_worse": capped}
         for name, part in ("mean", mean), ("cvar", cvar):
@@ -101,13 +103,29 @@ class ReportedLosses(Policy[State]):
             lower=lower,
             upper=upper,
             mixture=np.equal(np.arange(arm_count), best).astype(np.float64),
+            details={} if self._moment else {"forecast_weight": forecast_weight(link.links[0])},
             arm_details=details,
             notes=tuple(notes),
         )
 
+    def _cautions(self, state: State, slot: int) -> list[str]:
+        """Why an arm is not ranked as its figures suggest."""
+        notes = []
+        for index, (arm, atoms) in enumerate(zip(state.arms[slot], state.atoms[slot], strict=True)):
+            losses, limit = atoms["loss"][: arm["size"]], own_limit(arm, atoms)
+            if arm["is_silent"]:
+                notes.append(f"Arm {index} is silent: its outcomes are overdue. Any one ends that.")
+            if 0 < limit < (top := losses[losses < NACK].max(initial=0)):
+                notes.append(
+                    f"Arm {index} has a lone loss of {top + self._floor:.4g}, which counts as "
+                    f"{limit + self._floor:.4g} until another confirms it."
+                )
+        return notes[:_MOST_NOTED_ARMS]
+
     def _sample(self, state: State, slot: int, arm: int) -> tuple[Floats, Floats]:
         atoms = state.atoms[slot, arm, : state.arms["size"][slot, arm]]
-        return atoms["loss"].astype(np.float64) + self._floor, atoms["weight"].astype(np.float64)
+        losses = np.where(atoms["loss"] == NACK, nack_loss(state.links[slot]), atoms["loss"])
+        return losses.astype(np.float64) + self._floor, atoms["weight"].astype(np.float64)
 
     def _intervals(self, losses: Floats, counts: Floats, ceiling: float) -> Intervals | Floats:
         try:

@@ -14,11 +14,13 @@ from linkpilot.policies.jit import borrowing, kernel
 
 MOST_ATOMS = 23  # one more slot holds the newcomer until a pair has merged
 _SPIKES, _VERY_TOP = 0.015, 0.002  # shares of all losses
+NACK = 2.0**110  # the atom that holds NACKs, far above any loss that can be reported
+FAR_APART = 4.0  # a ratio of two losses
 ATOM = np.dtype([("loss", np.float32), ("weight", np.float32)], align=True)
 
 
 @borrowing
-def add(arm: Record, atoms: Records, loss: float, weight: float, level: float) -> None:
+def add(arm: Record, atoms: Records, loss: float, weight: float, settings: Record) -> None:
     """`arm` keeps the `size` in use, their total `count`, and a recent `value_at_risk`."""
     size, place, rounded = arm["size"], 0, np.float32(loss)
     arm["count"] += weight
@@ -33,11 +35,13 @@ def add(arm: Record, atoms: Records, loss: float, weight: float, level: float) -
     if size < MOST_ATOMS:
         arm["size"] += 1
     else:
-        _merge(atoms, _cheapest_pair(arm, atoms, level))
+        _merge(atoms, _cheapest_pair(arm, atoms, settings))
 
 
 @borrowing
-def _cheapest_pair(arm: Record, atoms: Records, level: float) -> int:
+def _cheapest_pair(arm: Record, atoms: Records, settings: Record) -> int:
+    level, top = settings["level"], atoms[MOST_ATOMS]
+    lone = 1 + (top["weight"] if top["loss"] == NACK else 0.0) if settings["power"] == 0 else 0.0
     tail = (1 - level) * arm["count"]
     near = min(level, 1 - level) * arm["count"] / 2
     best, least_harm, least_room, above = 0, math.inf, 1.0, 0.0
@@ -45,6 +49,8 @@ def _cheapest_pair(arm: Record, atoms: Records, level: float) -> int:
         low, high = np.float64(atoms[index]["loss"]), np.float64(atoms[index + 1]["loss"])
         light, heavy = np.float64(atoms[index]["weight"]), np.float64(atoms[index + 1]["weight"])
         above += heavy
+        if high == NACK or (above <= lone and high > FAR_APART * low):
+            continue  # NACKs and a lone outlier stay apart, so that the ceiling can apply to them
         harm = light * heavy * (high - low)
         room = (light + heavy) * (abs(above - tail) + near)
         room *= abs(low) + abs(high) + 2 * abs(arm["value_at_risk"])
@@ -84,6 +90,13 @@ def unpack(arm: Record, atoms: Records, unit: float, losses: Floats, weights: Fl
         total += atoms[index]["weight"]
     for index in range(arm["size"]):
         losses[index], weights[index] = atoms[index]["loss"] / unit, atoms[index]["weight"] / total
+
+
+@borrowing
+def nack_share(arm: Record, atoms: Records) -> float:
+    """The arm must have an atom."""
+    top = atoms[arm["size"] - 1]
+    return float(top["weight"] / arm["count"]) if top["loss"] == NACK else 0.0
 
 
 @borrowing

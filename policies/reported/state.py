@@ -18,9 +18,16 @@ ARM = np.dtype(
         ("rise", np.float32),  # evidence, in nats, that the losses have risen
         ("fall", np.float32),
         ("spike", np.float32),
+        ("mean_log", np.float32),  # of the reported losses above the floor
+        ("log_count", np.float32),  # how many of them that mean remembers
+        ("deviation", np.float32),  # of the last log loss from that mean; it decays
+        ("advised_at", np.uint32),  # on the link's clock
+        ("unanswered", np.uint16),  # transmissions advised since the last outcome
         ("in_flight", np.uint16),  # recent decisions with no feedback yet
         ("size", np.uint8),  # atoms in use
         ("contradicts", np.bool_),  # the moment bound
+        ("is_silent", np.bool_),  # it has timed out, and had no outcome since
+        ("is_probed", np.bool_),  # it has been advised while silent
     ],
     align=True,
 )
@@ -35,6 +42,16 @@ LINK = np.dtype(
         ("least_cost", np.float64),  # the best arm's objective, as `regret` has it
         ("uncounted", np.float32),  # outcomes that `regret` does not cover yet
         ("unaged", np.float32),
+        ("ceiling", np.float32),  # the loss of a NACK; 0 until a loss above the floor is reported
+        ("covariance", np.float32),  # of an arm's successive deviations
+        ("variance", np.float32),  # of the deviations
+        ("tracked", np.float32),  # losses that these two remember
+        ("undecayed", np.float32),  # losses since the deviations last decayed
+        ("longest_wait", np.float32),  # lately, for an outcome, in transmissions
+        ("last_wait", np.float32),
+        ("wait_jitter", np.float32),  # mean difference between successive waits
+        ("clock", np.uint32),  # transmissions advised; it wraps
+        ("until_probe", np.int32),  # transmissions
         ("since_expiry", np.int16),  # decisions
         ("best", np.int16),
         ("fallback", np.int16),
