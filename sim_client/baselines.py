@@ -125,15 +125,12 @@ def _step_minstrels(
 class LowestSmoothed:
     """The path with the lowest smoothed latency, as multipath schedulers pick by default.
 
-    Smoothing is TCP's (RFC 6298). Every 20th packet probes the next path in turn, or a path
-    that once looked slow would never be measured again.
+    By default smoothing is TCP's (RFC 6298). Every 20th packet probes the next path in turn, or a
+    path that once looked slow would never be measured again.
     """
 
-    _GAIN = 1 / 8
-    _PROBE_EVERY = 20
-
-    def __init__(self, paths: int, links: int) -> None:
-        self._shape = (links, paths)
+    def __init__(self, paths: int, links: int, gain: float = 1 / 8, probe_every: int = 20) -> None:
+        self._shape, self._gain, self._probe_every = (links, paths), gain, probe_every
 
     def restart(self) -> None:
         self._smoothed = np.full(self._shape, np.nan)
@@ -144,9 +141,9 @@ class LowestSmoothed:
         if feedback is not None:
             used = (np.flatnonzero(feedback.heard), feedback.arms[feedback.heard])
             latency, before = feedback.results[feedback.heard], self._smoothed[used]
-            smoothed = before + self._GAIN * (latency - before)
+            smoothed = before + self._gain * (latency - before)
             self._smoothed[used] = np.where(np.isnan(before), latency, smoothed)
-        probes, since_probe = divmod(self._sent, self._PROBE_EVERY)
+        probes, since_probe = divmod(self._sent, self._probe_every)
         self._sent += 1
         if since_probe == 0:
             return np.full(links, probes % paths)
