@@ -39,6 +39,7 @@ class ClientCore:
         self._falls_back = connection.on_miss == "fallback"
         self._fallbacks = Fallbacks(enabled=self._falls_back)
         self._admin = admin_pb2_grpc.AdminServiceStub(channel)  # type: ignore[no-untyped-call]
+        self._pilot = pilot_pb2_grpc.PilotServiceStub(channel)  # type: ignore[no-untyped-call]
         # For retries: HAProxy drops the status of a stream that the server ends, so a refusal would
         # pass for an outage.
         self._unary_step = channel.unary_unary(
@@ -51,12 +52,13 @@ class ClientCore:
         self._listed_profiles: Reply | None = None
         if self._falls_back:
             self._keep_connecting()
-            self._listed_profiles = transport.call(
-                pilot_pb2_grpc.PilotServiceStub(channel).ListSafestArms,  # type: ignore[no-untyped-call]
-                pilot_pb2.ListSafestArmsRequest(),
-                timeout=connection.admin_deadline_s,
-                metadata=connection.metadata(None),
-            )
+            self._list_profiles(timeout=connection.admin_deadline_s)
+
+    def _list_profiles(self, **options: Any) -> None:
+        request, metadata = pilot_pb2.ListSafestArmsRequest(), self.connection.metadata(None)
+        self._listed_profiles = self._transport.call(
+            self._pilot.ListSafestArms, request, metadata=metadata, **options
+        )
 
     def _learn_profiles(self) -> Waiting[None]:
         """So that even a first step has something to fall back on."""
@@ -194,7 +196,10 @@ class ClientCore:
     def _decisions(self, step: Step, response: StepResponse | UnavailableError) -> Decisions:
         if isinstance(response, UnavailableError):
             self._note_listed_profiles()
-            return self._fallbacks.decide(step, response)
+            is_asking = self._listed_profiles and self._listed_profiles.outcome is None
+            if not (is_asking or self._fallbacks.knows(step.profile)):
+                self._list_profiles(timeout=_CONNECTING_WAIT_S, wait_for_ready=True)
+            return self._fallbacks.decide(step)
         decisions = decode_decisions(response, step.schedule)
         if self._falls_back:
             self._fallbacks.remember(step, decisions, decode_safest(response))

@@ -1,6 +1,7 @@
 """Each link's last fallback arm, for when the server gives no reply."""
 
 import threading
+import warnings
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache
@@ -9,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from linkpilot.api.columns import NO_IDS, NO_INTS, Ids, Ints
-from linkpilot.api.errors import UnavailableError
 from linkpilot.api.expansion import expand
 from linkpilot.api.limits import MAX_ROWS
 from linkpilot.api.presets import PRESET_NAMES
@@ -97,7 +97,7 @@ class Fallbacks:
             self._safest[profile] = safest.arm
 
     def note_listed(self, safest_arms: Mapping[str, int]) -> None:
-        """The list dates from the client's start, so all else that is known is newer."""
+        """All else that is known may be newer than the list."""
         for profile, arm in safest_arms.items():
             self._safest.setdefault(profile, arm)
 
@@ -150,8 +150,8 @@ class Fallbacks:
             if len(memory.unsent_resets):
                 memory.unsent_resets = np.setdiff1d(memory.unsent_resets, step.reset)
 
-    def decide(self, step: Step, cause: UnavailableError) -> Decisions:
-        """A link with no fallback gets its safest allowed arm. Raises if that is not known."""
+    def decide(self, step: Step) -> Decisions:
+        """A link with no fallback gets its safest allowed arm."""
         with self._lock:
             memory = self._memories[step.cell, step.profile]
             if len(step.reset):
@@ -161,19 +161,21 @@ class Fallbacks:
             if (unknown := arms == _UNKNOWN).any():
                 arms[unknown] = memory.safest_allowed.recall(step.links)[unknown]
         if (unknown := arms == _UNKNOWN).any():
-            arms[unknown] = self._safest_arm(step.profile, cause)
+            arms[unknown] = self._safest_arm(step.profile)
         flags = np.full(len(arms), Flag.OFFLINE, np.uint8)
         return Decisions(arms[:, None].repeat(step.schedule, axis=1), arms, flags)
 
-    def _safest_arm(self, profile: str, cause: UnavailableError) -> int:
-        if profile not in self._safest and profile in PRESET_NAMES:
+    def knows(self, profile: str) -> bool:
+        return profile in self._safest
+
+    def _safest_arm(self, profile: str) -> int:
+        if profile in self._safest:
+            return self._safest[profile]
+        if profile in PRESET_NAMES:
             return _safest_of_preset(profile)
-        if profile not in self._safest:
-            raise type(cause)(
-                f"{cause}, and there is no arm to fall back on: "
-                f"no server has yet told this client of profile {profile!r}"
-            )
-        return self._safest[profile]
+        message = f"no server has yet described profile {profile!r}, so its links get arm 0"
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
+        return 0
 
 
 @cache

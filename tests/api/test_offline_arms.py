@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from linkpilot.api import AsyncClient, Client, Outcomes, Profile, UnavailableError
+from linkpilot.api import AsyncClient, Client, Outcomes, Profile
 from linkpilot.api.presets import PRESET_NAMES, get_preset
 from linkpilot.cli.server_process import ServerProcess
 from support import eventually, free_address, paused
@@ -34,11 +34,15 @@ def test_a_preset_needs_no_server():
             assert pilot.step(name, [1]).arm[0] == min(usable, key=risks_db.get)
 
 
-def test_an_unknown_profile_is_not_guessed_at():
-    with Client(free_address(), **FALLS_BACK) as pilot:
-        with pytest.raises(UnavailableError, match=r"no arm to fall back on.*'unsorted'"):
-            pilot.step("unsorted", [1])
-        assert len(pilot.step("unsorted", outcomes=Outcomes([1], 0, acks=1))) == 0
+def test_an_unknown_profile_gets_arm_0_only_until_a_server_has_described_it(tmp_path):
+    address, config = free_address(), tmp_path / "settings.toml"
+    config.write_text("[profiles.unsorted]\nrates = [54, 24, 6]")
+    with Client(address, **FALLS_BACK) as pilot:
+        with pytest.warns(RuntimeWarning, match="'unsorted'"):
+            assert pilot.step("unsorted", [1]).arm == [0]
+        with ServerProcess("--listen", address, "--config", config):
+            eventually(lambda: pilot._listed_profiles.outcome is not None)
+        assert pilot.step("unsorted", [1]).arm == [2]
 
 
 def test_a_first_step_knows_profiles_that_others_put(server, client):
