@@ -1,6 +1,7 @@
 """One step's arguments, checked once for the Client and the Engine alike."""
 
 import inspect
+import math
 import operator
 from collections.abc import Callable
 from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
@@ -23,11 +24,6 @@ Arguments = ParamSpec("Arguments")
 Owner = TypeVar("Owner")
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
-
-_UNIX_UNITS = {  # by their digits
-    digits: f", which looks like Unix time in {unit}"
-    for digits, unit in {13: "milliseconds", 16: "microseconds", 19: "nanoseconds"}.items()
-}
 
 
 class Step(NamedTuple):
@@ -85,9 +81,9 @@ def checked_step(
             "time_s must be a number, and schedule, hold and sequence whole numbers"
         ) from None
     if time_s is not None and not -MAX_TIME_S <= time_s <= MAX_TIME_S:
+        hint = "; is it in milliseconds, microseconds or nanoseconds?" * math.isfinite(time_s)
         raise InvalidError(
-            f"time_s must be finite seconds within ±{MAX_TIME_S:g}, not {time_s}"
-            + _UNIX_UNITS.get(len(f"{time_s:.0f}"), "")
+            f"time_s must be finite seconds within ±{MAX_TIME_S:g}, not {time_s}{hint}"
         )
     if not 0 <= sequence < 2**64:
         raise InvalidError("sequence must be from 0 to 2**64 - 1")

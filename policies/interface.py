@@ -118,9 +118,8 @@ class Policy(ABC, Generic[State]):
     `now_s` never runs backwards, but may stand still or leap years ahead.
     """
 
-    # Whether a schedule is planned as a whole, at a cost that does not grow with the arms. If not,
-    # asking for it in parts gives the same arms.
-    plans_schedules = False
+    plans_schedules = False  # if so, asking for a schedule in parts would give other arms
+    scans_every_arm = True  # for each arm of a schedule
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem

@@ -2,7 +2,9 @@
 
 Each caller's clock is followed on its own, and a link is idle by the clock that last dated it. A
 time that continues no known clock begins another. So a wrong time, or a second caller, moves no
-clock that other links depend on. Policies see one time, which never runs backwards.
+clock that other links depend on. Callers are told apart only by their times, so while clocks
+alternate none may make links idle faster than the server's. Policies see one time, which never runs
+backwards.
 """
 
 import math
@@ -33,20 +35,21 @@ CLOCK = np.dtype(
         ("missed_s", np.float64),  # server time since the first of those
         ("dates_steps", np.float64),  # 1 if it has dated a step itself, not just rows
         ("stray_since_s", np.float64),  # the first of a run of rows that fit no clock, or NaN
-        ("pace_s", np.float64),  # the caller's time in this window of the check on its unit
+        ("pace_s", np.float64),  # the caller's time since it began, for the check on its unit
         ("pace_server_s", np.float64),  # and the server's
-        ("pace_unit", np.float64),  # its ticks a second in the last window, if a known number
-        ("pace_windows", np.float64),
+        ("pace_unit", np.float64),  # its ticks a second at the last check, if a known number
+        ("pace_checks", np.float64),
     ]
 )
 
 _LONGEST_GAP = 0.9  # of link_idle_s: what one step may claim, unless the server's clock agrees
 _LONGEST_STRIDE = 4.0  # times the last: a sparse simulator's gaps are no leaps
 _LAPSE_STEPS, _LAPSE_S = 100.0, 10.0
+_SHARED_FOR_S = 60.0
 _UNITS = {1e3: "milliseconds", 1e6: "microseconds", 1e9: "nanoseconds"}
 _TICKS = tuple(_UNITS)
 # A simulator may run at any speed, but seldom so steadily at just one of these from its start.
-_PACE_WINDOW_S, _PACE_WINDOWS, _PACE_TOLERANCE = 1.0, 4, 0.005
+_FIRST_CHECK_S, _PACE_CHECKS, _PACE_TOLERANCE = 1.0, 4, 0.01
 
 
 class Time(NamedTuple):
@@ -56,6 +59,7 @@ class Time(NamedTuple):
     server_s: float  # of the last step; all else is as of then
     now_s: float = 0.0  # what policies see
     current: int = SERVERS_CLOCK  # the clock that undated steps go by
+    shared_s: float = 0.0  # server time for which callers still count as sharing this time
     dated_by: int = UNDATED  # the clock that the last step's own time belongs to
     offset_s: float = 0.0  # now_s less the caller's time
     is_rebased: bool = False  # the last step began a caller's clock, in place of another
@@ -71,10 +75,11 @@ class Time(NamedTuple):
     ) -> "Time":
         """`rows_s` are the times on the step's rows, which count if it has none of its own."""
         clocks = self.clocks.view(np.float64).copy().view(CLOCK)
-        now_s, current, dated_by, offset_s, rebased, unit = _advance(
+        now_s, current, shared_s, dated_by, offset_s, rebased, unit = _advance(
             clocks,
             self.current,
             self.now_s,
+            self.shared_s,
             server_s - self.server_s,
             math.nan if step_s is None else step_s,
             rows_s,
@@ -85,7 +90,7 @@ class Time(NamedTuple):
                 f"time_s must be in seconds, but it runs {unit:,.0f} times as fast as the server's "
                 f"clock: it is in {_UNITS[unit]}"
             )
-        return Time(clocks, server_s, now_s, current, dated_by, offset_s, rebased)
+        return Time(clocks, server_s, now_s, current, shared_s, dated_by, offset_s, rebased)
 
     def as_of(self, server_s: float) -> "Time":
         """Between steps, only the clocks that follow the server's move."""
@@ -108,34 +113,41 @@ def _advance(
     clocks: Records,
     current: int,
     now_s: float,
+    shared_s: float,
     waited_s: float,
     step_s: float,
     rows_s: Floats,
     idle_s: float,
-) -> tuple[float, int, int, float, bool, float]:
+) -> tuple[float, int, float, int, float, bool, float]:
     for clock in clocks:
         clock["silent_s"] += waited_s
     if math.isnan(step_s):
         time_s, index = _time_of_rows(clocks, current, rows_s, idle_s)
     else:
         time_s, index = step_s, _clock_of(clocks, current, step_s, idle_s)
-    is_dated, is_rebased = not math.isnan(time_s), False
-    if is_dated and index == UNDATED:
-        is_rebased = not math.isnan(clocks[current]["latest_s"])
-        index = _begin_clock(clocks, current, time_s, now_s)
+    is_dated, shared_s = not math.isnan(time_s), max(shared_s - waited_s, 0.0)
+    is_new = is_dated and index == UNDATED
+    is_rebased = is_new and not math.isnan(clocks[current]["latest_s"])
+    if is_new:
+        index = _spare_place(clocks, current)
+    if is_dated and index != current and clocks[index]["steps"]:
+        shared_s = _SHARED_FOR_S
+    if is_new:
+        _begin_clock(clocks, current, index, time_s, now_s)
     for other in range(len(clocks)):
         if other != index:
             _miss_step(clocks[other], waited_s)
     if not is_dated:
         clock = clocks[current]
         now_s += waited_s * math.isnan(clock["latest_s"])
-        return now_s, current, UNDATED, clock["offset_s"], False, 0.0
+        return now_s, current, shared_s, UNDATED, clock["offset_s"], False, 0.0
     clock = clocks[index]
     clock["dates_steps"] = max(clock["dates_steps"], not math.isnan(step_s))
     unit = _unit_shown(clock, time_s - clock["latest_s"], clock["silent_s"])
+    _count_idle_time(clock, time_s, clock["silent_s"] if shared_s else _credible_s(clock, idle_s))
     # Between two callers' steps, the faster clock must not age the slower one's links.
     now_s = _follow(clock, time_s, now_s, 2 * idle_s if index == current else TOLERANCE_S, idle_s)
-    return now_s, index, index, clock["offset_s"], is_rebased, unit
+    return now_s, index, shared_s, index, clock["offset_s"], is_rebased, unit
 
 
 @borrowing
@@ -146,7 +158,7 @@ def _clock_of(clocks: Records, current: int, time_s: float, idle_s: float) -> in
     nearest, least_s = UNDATED, math.inf
     for index, clock in enumerate(clocks):
         elapsed_s, stride_s = time_s - clock["latest_s"], clock["latest_s"] - clock["previous_s"]
-        longest_s = max(_credible_s(clock, idle_s), _LONGEST_STRIDE * stride_s)
+        longest_s = max(_credible_s(clock, idle_s) + clock["stopped_s"], _LONGEST_STRIDE * stride_s)
         if -TOLERANCE_S <= elapsed_s <= longest_s and abs(elapsed_s) < least_s:
             nearest, least_s = index, abs(elapsed_s)
     return nearest
@@ -154,7 +166,7 @@ def _clock_of(clocks: Records, current: int, time_s: float, idle_s: float) -> in
 
 @borrowing
 def _credible_s(clock: Records, idle_s: float) -> float:
-    return float(max(_LONGEST_GAP * idle_s, 2 * clock["silent_s"]) + clock["stopped_s"])
+    return float(max(_LONGEST_GAP * idle_s, 2 * clock["silent_s"]))
 
 
 @borrowing
@@ -191,27 +203,31 @@ def _begins_clock(clock: Records, time_s: float, idle_s: float) -> bool:
 
 
 @borrowing
-def _begin_clock(clocks: Records, current: int, time_s: float, now_s: float) -> int:
-    """In a free place, or that of the longest silent, whose links go on from their idle time."""
+def _spare_place(clocks: Records, current: int) -> int:
+    """A free one, or that of the longest silent, whose links go on from their idle time."""
     index, longest_s = UNDATED, -1.0
     for other in range(SERVERS_CLOCK + 1, len(clocks)):
         silent_s = clocks[other]["silent_s"] if clocks[other]["steps"] else math.inf
         if other != current and silent_s > longest_s:
             index, longest_s = other, silent_s
+    return index
+
+
+@borrowing
+def _begin_clock(clocks: Records, current: int, index: int, time_s: float, now_s: float) -> None:
     last, clock, active_s = clocks[current], clocks[index], clocks[index]["active_s"]
     last["stray_since_s"] = math.nan
     clocks[index] = last
     # A leap may be a true gap, or a sign of the wrong unit. The next steps tell.
     leap_s = time_s - last["latest_s"] if time_s > last["latest_s"] else 0.0
-    if leap_s:
+    if leap_s and last["latest_s"] - last["previous_s"] > TOLERANCE_S:
         clock["pace_s"] += leap_s
     else:
-        clock["pace_s"] = clock["pace_server_s"] = clock["pace_unit"] = clock["pace_windows"] = 0
+        clock["pace_s"] = clock["pace_server_s"] = clock["pace_unit"] = clock["pace_checks"] = 0
         clock["silent_s"] = 0
     clock["active_s"], clock["offset_s"] = active_s, now_s - time_s
     clock["latest_s"], clock["previous_s"] = time_s, time_s - leap_s
     clock["steps"] = clock["dates_steps"] = clock["stopped_s"] = 0
-    return index
 
 
 @borrowing
@@ -228,15 +244,18 @@ def _miss_step(clock: Records, waited_s: float) -> None:
 
 
 @borrowing
+def _count_idle_time(clock: Records, time_s: float, most_s: float) -> None:
+    gap_s = max(time_s - clock["latest_s"], 0.0)
+    # Queued feedback may come before the leap that spans the stop.
+    if clock["stopped_s"] and gap_s > clock["stopped_s"] / 2:
+        gap_s, clock["stopped_s"] = max(gap_s - clock["stopped_s"], 0.0), 0.0
+    clock["active_s"] += min(gap_s, most_s)
+
+
+@borrowing
 def _follow(clock: Records, time_s: float, now_s: float, longest_s: float, idle_s: float) -> float:
     """Move the clock, and return the policies' time, which moves by at most `longest_s`."""
-    elapsed_s = time_s - clock["latest_s"]
-    if elapsed_s > 0:
-        gap_s = min(elapsed_s, _credible_s(clock, idle_s))
-        # Queued feedback may come before the leap that spans the stop.
-        if clock["stopped_s"] and elapsed_s > clock["stopped_s"] / 2:
-            gap_s, clock["stopped_s"] = max(gap_s - clock["stopped_s"], 0.0), 0.0
-        clock["active_s"] += gap_s
+    if time_s > clock["latest_s"]:
         clock["previous_s"], clock["latest_s"] = clock["latest_s"], time_s
     if abs(clock["stray_since_s"] - time_s) <= idle_s:
         clock["stray_since_s"] = math.nan  # those rows were late
@@ -251,17 +270,16 @@ def _follow(clock: Records, time_s: float, now_s: float, longest_s: float, idle_
 
 @borrowing
 def _unit_shown(clock: Records, elapsed_s: float, server_s: float) -> float:
-    """The caller's ticks in a second, if two windows running show the same wrong unit. Else 0."""
-    if clock["pace_windows"] >= _PACE_WINDOWS:
+    """The caller's ticks in a second, if two checks running show the same wrong unit. Else 0."""
+    if clock["pace_checks"] >= _PACE_CHECKS:
         return 0.0
     clock["pace_s"] += max(elapsed_s, 0.0)
     clock["pace_server_s"] += server_s
-    if clock["pace_server_s"] < _PACE_WINDOW_S:
+    if clock["pace_server_s"] < _FIRST_CHECK_S * 2 ** clock["pace_checks"]:
         return 0.0
     before, clock["pace_unit"] = clock["pace_unit"], 0.0
     for ticks in _TICKS:
         if abs(clock["pace_s"] / clock["pace_server_s"] / ticks - 1) < _PACE_TOLERANCE:
             clock["pace_unit"] = ticks
-    clock["pace_s"] = clock["pace_server_s"] = 0
-    clock["pace_windows"] += 1
+    clock["pace_checks"] += 1
     return float(before if before == clock["pace_unit"] else 0.0)

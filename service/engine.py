@@ -47,6 +47,14 @@ class Admitted(NamedTuple):
     is_repeat: bool
 
 
+class Begun(NamedTuple):
+    """A step that has been accepted, and can no longer be refused by a limit."""
+
+    slices: Slices
+    run_part: Callable[[Part], None]
+    end: Callable[[], None]  # once no more parts will run
+
+
 class Engine:
     """Safe to share between threads. Whoever reaches into `site` must hold `lock`."""
 
@@ -109,15 +117,15 @@ class Engine:
             admitted = self._admit(step)
             return costs.are_high(step, admitted.table.look_up(links_named(step), admitted.time)[1])
 
-    def begin(self, step: Step) -> tuple[Slices, Callable[[Part], None]]:
-        """Accept a step, and return its parts and what runs one. Other calls may come between."""
+    def begin(self, step: Step) -> Begun:
+        """Accept a step, to be run in parts between which other calls may come."""
         with self.lock:
             admitted = self._admit(step)
             step_left, cell, table, begun, _ = admitted
             named = links_named(step_left)
-            absent = named[table.look_up(named, begun)[0] < 0]
+            absent = np.unique(named[table.look_up(named, begun)[0] < 0])
             try:
-                table.check_room(absent, begun)
+                free_room = table.hold_room(absent, begun)
             except LimitError:
                 self._make_room_for_the_next(admitted)
                 raise
@@ -134,13 +142,14 @@ class Engine:
                 _, table = site.draft(cell.name, step.profile)
                 now = cell.time_of(step.profile, begun.server_s)
                 now = now._replace(dated_by=begun.dated_by, offset_s=begun.offset_s)
-                reply = run_step(table, part.step, now, is_new=part.first_turn == 0)
+                with site.unlimited():  # its room is held
+                    reply = run_step(table, part.step, now, is_new=part.first_turn == 0)
                 site.adopt(cell, table)
                 cell.called_s = self.stepped_s = site.server_clock_s()
             slices.take(part, reply)
 
         arm_count = table.setup.profile.arm_count
-        return slices, run_part
+        return Begun(slices, run_part, free_room)
 
     def _admit(self, step: Step) -> Admitted:
         site = self.site

@@ -17,16 +17,19 @@ async def run_in_parts(keeper: Keeper, step: Step) -> Decisions:
     try:
         if not keeper.is_ready(step.cell, step.profile):
             await keeper.prepare(step.cell, step.profile)
-        slices, run_part = keeper.engine.begin(step)
+        slices, run_part, end = keeper.engine.begin(step)
     except BaseException:
         lock.release()
         raise
     learning = asyncio.create_task(_learn(slices, run_part, turns))
     learning.add_done_callback(lambda _: lock.release())
-    await asyncio.shield(learning)
-    for part in slices.deciding():
-        await turns.make_way()
-        run_part(part)
+    try:
+        await asyncio.shield(learning)
+        for part in slices.deciding():
+            await turns.make_way()
+            run_part(part)
+    finally:
+        learning.add_done_callback(lambda _: end())
     return slices.decisions
 
 

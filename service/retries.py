@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass, field
+from itertools import islice
 
 from linkpilot.api.errors import InvalidError
 from linkpilot.api.limits import check_name
@@ -16,8 +17,11 @@ _FIRST_DIGESTS, _DIGEST_EVERY = 16, 64
 MOST_DIGESTS = _FIRST_DIGESTS + WINDOW // _DIGEST_EVERY
 _LATEST_RETRY = 256  # further behind, a repeat is replayed from a log, and so has its first time
 
-Digest = tuple[int, float | None]
-"""A CRC-32 of a request's feedback, and its time."""
+_SAMPLED_SOURCES = 16  # the latest; older ones keep only their very first digests
+_LASTING_DIGESTS = 4
+
+Digest = tuple[int, int]
+"""CRC-32s of a request's feedback, and of its times and resets, which a retry may renew."""
 
 
 @dataclass(slots=True)
@@ -28,11 +32,11 @@ class Source:
 
     def has_restarted(self, step: Step) -> bool:
         """Whether this request has the number of another."""
-        if (known := self.digests.get(step.sequence)) is None or not _has_feedback(step):
+        if (known := self.digests.get(step.sequence)) is None:
             return False
-        feedback, time_s = _digest(step)
+        feedback, rest = _digest(step)
         is_old = self.newest - step.sequence > _LATEST_RETRY
-        return feedback != known[0] or (is_old and time_s != known[1])
+        return (feedback != known[0] and _has_feedback(step)) or (is_old and rest != known[1])
 
 
 class Retries:
@@ -47,13 +51,13 @@ class Retries:
         behind = source.newest - step.sequence
         if behind < 0 or source.has_restarted(step):
             return False
-        if behind >= WINDOW:
+        if behind >= WINDOW and step.sequence not in source.digests:
             raise InvalidError(
                 f"sequence {step.sequence} of source {step.source!r} is {WINDOW} or more behind "
                 f"its newest, {source.newest}, so a repeat cannot be told; a restarted caller "
                 "needs a new source"
             )
-        return bool(source.applied >> behind & 1)
+        return behind >= WINDOW or bool(source.applied >> behind & 1)
 
     def is_overtaken(self, step: Step) -> bool:
         """Whether a later request of its source came first, as one can after a stall."""
@@ -65,7 +69,8 @@ class Retries:
     def doubts_about(self, repeat: Step) -> tuple[Rejection, ...]:
         """A restarted caller that says just what it said before passes for one that replays."""
         source = self.sources[repeat.source]
-        is_first = repeat.sequence == next(iter(source.digests), None)
+        with_feedback = (sequence for sequence, (feedback, _) in source.digests.items() if feedback)
+        is_first = repeat.sequence == next(with_feedback, None)
         if not (is_first and source.newest - repeat.sequence > _LATEST_RETRY):
             return ()
         reason = (
@@ -83,13 +88,14 @@ class Retries:
         sequence, source = step.sequence, self.sources.pop(step.source, None)
         if source is None or (sequence <= source.newest and source.has_restarted(step)):
             source = Source(sequence)
+            for old in list(self.sources.values())[:-_SAMPLED_SOURCES]:
+                old.digests = dict(islice(old.digests.items(), _LASTING_DIGESTS))
         if sequence > source.newest:
             source.applied = source.applied << min(sequence - source.newest, WINDOW) & _WINDOW_BITS
             source.newest = sequence
         source.applied |= 1 << (source.newest - sequence)
         digests = source.digests
-        is_sampled = len(digests) < _FIRST_DIGESTS or sequence % _DIGEST_EVERY == 0
-        if is_sampled and _has_feedback(step):
+        if len(digests) < _FIRST_DIGESTS or sequence % _DIGEST_EVERY == 0:
             digests[sequence] = _digest(step)
             if len(digests) > MOST_DIGESTS:
                 del digests[list(digests)[_FIRST_DIGESTS]]
@@ -103,10 +109,13 @@ def _has_feedback(step: Step) -> bool:
 
 
 def _digest(step: Step) -> Digest:
-    checksum = 0
+    feedback, rest = 0, zlib.crc32(step.reset, zlib.crc32(repr(step.time_s).encode()))
     for rows in (step.outcomes, step.measurements):
         for name in rows.__slots__ if rows else ():
+            column = getattr(rows, name)
+            if name == "time_s":
+                rest = zlib.crc32(column, rest)
             # A column of zeros means the same as none, and Report fills in what Step leaves out.
-            if (column := getattr(rows, name)).any():
-                checksum = zlib.crc32(column, checksum)
-    return checksum, step.time_s
+            elif column.any():
+                feedback = zlib.crc32(column, feedback)
+    return feedback, rest

@@ -28,15 +28,15 @@ class Costs(NamedTuple):
 
     @classmethod
     def of(cls, policy: Policy[Any]) -> "Costs":
-        problem, splits = policy.problem, not policy.plans_schedules
-        scanned_arms = problem.arm_count if splits else problem.beams + len(problem.rates)
+        problem, scans = policy.problem, policy.scans_every_arm
+        scanned_arms = problem.arm_count if scans else problem.beams + len(problem.rates)
         scan_ns = _DECISION_NS_PER_ARM * scanned_arms
         return cls(
             _ROW_NS + _ROW_NS_PER_ARM * problem.arm_count,
             _DECISION_NS + scan_ns,
-            scan_ns if splits else _DECISION_NS,
+            scan_ns if scans else _DECISION_NS,
             _NEW_LINK_NS_PER_BYTE * sum(array.nbytes for array in policy.new_state(1)),
-            splits,
+            not policy.plans_schedules,
         )
 
     def schedule_ns(self, schedule: int) -> float:

@@ -11,7 +11,7 @@ from linkpilot.api.columns import Ids, Ints
 from linkpilot.api.errors import LimitError
 from linkpilot.api.limits import check_limit
 from linkpilot.service.catalog import Setup
-from linkpilot.service.clock import Time
+from linkpilot.service.clock import SERVERS_CLOCK, UNDATED, Time
 from linkpilot.service.ledger import LEDGER, Total
 from linkpilot.service.limits import Limits
 from linkpilot.service.link_index import ABSENT, MOST_BYTES_PER_LINK, LinkIndex, link_seeds
@@ -29,13 +29,16 @@ class Usage:
     def __init__(self, limits: Limits) -> None:
         self.links = 0
         self.bytes = 0
+        self.held_links = self.held_bytes = 0  # for steps that are making their links in parts
         self.limits = limits
 
     def check_room(self, more_links: int, more_bytes: int) -> None:
-        check_limit("links (max_links)", self.links + more_links, self.limits.max_links)
+        check_limit(
+            "links (max_links)", self.links + self.held_links + more_links, self.limits.max_links
+        )
         check_limit(
             "MB of link state (max_memory_mb)",
-            math.ceil((self.bytes + more_bytes) / 2**20),
+            math.ceil((self.bytes + self.held_bytes + more_bytes) / 2**20),
             self.limits.max_memory_mb,
         )
 
@@ -76,12 +79,25 @@ class Table:
         return self._index.look_up(links, time.clocks, self.idle_s)
 
     def check_room(self, links: Ids, time: Time) -> int:
-        """Raise LimitError unless these links fit. Returns a size that would hold them."""
+        """Raise LimitError unless these distinct links fit. Returns the size with them."""
         try:
             return self._size_with(links)
         except LimitError:
             self.expire(self.idle_slots(0, len(self.ledger), time, self.idle_s))
-            return self._size_with(np.unique(links))
+            return self._size_with(links)
+
+    def hold_room(self, links: Ids, time: Time) -> Callable[[], None]:
+        """As `check_room`, and keep it from others until the function returned is called."""
+        size, usage = self.check_room(links, time), self._usage
+        held_links = size - self.size
+        held_bytes = max(0, size - len(self.ledger)) * self.bytes_per_link
+
+        def hold(sign: int) -> None:
+            usage.held_links += sign * held_links
+            usage.held_bytes += sign * held_bytes
+
+        hold(1)
+        return lambda: hold(-1)
 
     def create(self, links: Ids, time: Time) -> None:
         """Add these distinct links, or none. One that has expired keeps only its allowed arms."""
@@ -93,6 +109,7 @@ class Table:
         is_new, free_count = slots == ABSENT, len(self.ledger) - self.size
         slots[is_new] = new_slots = self._free[free_count - new : free_count][::-1].astype(np.int64)
         self.ledger["link"][new_slots] = links[is_new]
+        self.ledger["clock"][new_slots] = SERVERS_CLOCK
         self.blocked[new_slots] = self.setup.blocked_by_default
         self.reset(slots, time)
         self._index.insert(new_slots)
@@ -108,7 +125,8 @@ class Table:
         fresh = np.zeros(len(slots), LEDGER)
         fresh["link"] = links = self.ledger["link"][slots]
         fresh["live"] = fresh["dirty"] = True
-        fresh["clock"], fresh["seen_s"] = time.current, time.clocks["active_s"][time.current]
+        fresh["clock"] = self.ledger["clock"][slots] if time.dated_by == UNDATED else time.dated_by
+        fresh["seen_s"] = time.clocks["active_s"][fresh["clock"]]
         self.ledger[slots] = fresh
         seeds = link_seeds(links, self.setup.seed)
         self.setup.policy.reset(self.state, slots, seeds, time.now_s)

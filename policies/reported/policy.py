@@ -37,6 +37,8 @@ _NO_CEILING = (
 
 
 class ReportedLosses(Policy[State]):
+    plans_schedules = True
+
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self._objective = MeanCvar(

@@ -30,7 +30,7 @@ _DECISIONS_SAMPLED = 100
 class Tracker(Policy[TrackerState]):
     """Draws no random numbers: probes and schedules follow counters."""
 
-    plans_schedules = True
+    plans_schedules, scans_every_arm = True, False
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)

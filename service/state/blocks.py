@@ -39,7 +39,8 @@ class BlockReader:
 
     def __init__(self, table: Table, time: Time, former_layout: Layout | None) -> None:
         self.count = 0
-        self._table, self._time, self._converts = table, time, former_layout is not None
+        self._table, self._converts = table, former_layout is not None
+        self._time = time._replace(dated_by=time.current)  # which format 1's links went by
         self._link = stored_link(table) if former_layout is None else link_dtype(former_layout)
 
     def append(self, block: bytes, stale_rows: bytes) -> None:

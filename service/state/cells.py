@@ -43,11 +43,11 @@ def _saved_time(kept: Time, server_s: float) -> SavedTime:
     """JSON writes NaN as null."""
     used = 1 + np.count_nonzero(kept.clocks["steps"][1:])  # places are taken in order
     clocks = [SavedClock(*each) for each in kept.clocks[:used].tolist()]
-    return SavedTime(server_s - kept.server_s, kept.now_s, kept.current, clocks)
+    return SavedTime(server_s - kept.server_s, kept.now_s, kept.current, clocks, kept.shared_s)
 
 
 def _time(saved: SavedTime, server_s: float) -> Time:
     blank = Time.starting_at(server_s - saved.idle_s)
     for index, clock in enumerate(saved.clocks):
         blank.clocks[index] = tuple(math.nan if each is None else each for each in astuple(clock))
-    return blank._replace(now_s=saved.now_s, current=saved.current)
+    return blank._replace(now_s=saved.now_s, current=saved.current, shared_s=saved.shared_s)

@@ -64,7 +64,7 @@ class SavedClock(Struct, forbid_unknown_fields=True, omit_defaults=True):
     pace_s: Seconds = 0.0
     pace_server_s: Seconds = 0.0
     pace_unit: _Amount = 0.0
-    pace_windows: _Amount = 0.0
+    pace_checks: _Amount = 0.0
 
 
 class SavedTime(Struct, forbid_unknown_fields=True):
@@ -72,6 +72,7 @@ class SavedTime(Struct, forbid_unknown_fields=True):
     now_s: Seconds
     current: Annotated[int, Meta(ge=0, lt=MOST_CLOCKS)]
     clocks: Annotated[list[SavedClock], Meta(max_length=MOST_CLOCKS)]
+    shared_s: Seconds = 0.0
 
 
 class SavedSource(Struct, forbid_unknown_fields=True):

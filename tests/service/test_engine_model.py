@@ -72,6 +72,7 @@ class EngineAndModel(RuleBasedStateMachine):
         good = [row for n, row in enumerate(rows) if n not in bad and sum(row[2:]) and not repeat]
         wanted = {(profile, link) for link in (*links, *(row[0] for row in good))}
         call = {"outcomes": outcomes, "source": "s", "sequence": key, "schedule": 2}
+        call["time_s"] = self.now_s
         self.sweep_if_crowded(len(wanted))
         if len(wanted | set(self.links)) > MAX_LINKS:
             with pytest.raises(LimitError):
@@ -90,7 +91,11 @@ class EngineAndModel(RuleBasedStateMachine):
             assert {*decisions.schedule[row], decisions.fallback[row]} <= entry.allowed
             entry.decisions += 1
 
-    @rule(profile=PROFILES, link=LINKS, arms=st.frozensets(st.integers(0, ARMS - 1), min_size=1))
+    @rule(
+        profile=PROFILES,
+        link=LINKS,
+        arms=st.frozensets(st.integers(0, ARMS - 1), min_size=1, max_size=2),
+    )
     def allow(self, profile, link, arms):
         self.sweep_if_crowded(1)
         if (profile, link) in self.links or len(self.links) < MAX_LINKS:

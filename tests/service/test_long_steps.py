@@ -54,7 +54,7 @@ def test_parts_give_what_the_whole_gives(profile, tiny_parts):
     for turn in (1, 2, 2):
         step = busy_step(profile, turn)
         expected = whole.run(step)
-        parts, run_part = parted.begin(step)
+        parts, run_part, _ = parted.begin(step)
         for part in (*parts.feedback(), *parts.deciding()):
             run_part(part)
         for name in ("schedule", "fallback", "flags", "rejected", "duplicate"):
@@ -68,6 +68,18 @@ def test_a_step_past_a_limit_changes_nothing_though_its_first_parts_would_fit(ti
         wait(run_in_parts(keeper, checked_step("lte", np.arange(101))))
     assert keeper.engine.list_links().links == ()
     assert len(wait(run_in_parts(keeper, checked_step("lte", np.arange(200) % 100)))) == 200
+
+
+def test_a_step_in_parts_keeps_the_room_that_it_was_accepted_for(tiny_parts):
+    engine = Engine(Limits(max_links=100))
+    parts, run_part, end = engine.begin(checked_step("lte", np.arange(90)))
+    with pytest.raises(LimitError, match="max_links"):
+        engine.step("lte", np.arange(20), cell="other")
+    for part in parts.deciding():
+        run_part(part)
+    end()
+    assert parts.decisions.created.all()
+    assert len(engine.step("lte", np.arange(10), cell="other")) == 10
 
 
 def test_a_checkpoint_holds_all_of_a_step_whose_caller_hung_up_halfway(tmp_path, tiny_parts):

@@ -213,6 +213,22 @@ def test_a_new_time_makes_an_old_request_new_but_not_a_recent_one(engine):
     assert not any(each.duplicate for each in run_source(engine, range(1, 321), start_s=20))
 
 
+def test_a_retry_whose_rows_are_dated_afresh_counts_once(engine):
+    for time_s, sequences in [(1, range(1, 71)), (1.1, range(60, 71))]:
+        for sequence in sequences:
+            outcomes = Outcomes([1], 0, 1, time_s=time_s)
+            engine.step("lte", outcomes=outcomes, source="radio", sequence=sequence)
+    assert counts(engine) == (70, 0)
+
+
+@pytest.mark.parametrize("start_s", [None, 50])
+def test_a_restarted_source_may_begin_with_no_feedback(engine, start_s):
+    for arm, time_s in enumerate([start_s, start_s and 2 * start_s]):
+        engine.step("lte", [1], time_s=time_s, source="radio", sequence=0)
+        run_source(engine, range(1, 4200), arm, time_s)
+    assert counts(engine) == (2 * 4199, 0)
+
+
 def test_a_source_that_says_just_the_same_again_is_told_that_it_is_skipped(engine):
     run_source(engine, range(1, 3001))
     again = run_source(engine, range(1, 3001))

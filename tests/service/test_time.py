@@ -120,6 +120,36 @@ def test_another_callers_clock_costs_a_link_nothing(engine, profile, origin_s, s
         assert now_s(engine) == pytest.approx(0.3, abs=0.002 + 100 * (origin_s == 100))
 
 
+@pytest.mark.parametrize("origin_s", [None, 1.8e9, -980])
+@pytest.mark.parametrize("episode_s", [700, 10**6])
+def test_a_fast_simulator_never_expires_a_live_callers_link(engine, wall, origin_s, episode_s):
+    """Undated, on a clock that the episodes push out, or on one that the simulator's crosses."""
+    for turn in range(4):
+        ack(engine, time_s=origin_s and origin_s + wall.now_s)
+        for time_s in range(8000 * turn, 8000 * (turn + 1), 4):
+            wall.now_s += 1e-4
+            engine.step("lte", [2], time_s=time_s % episode_s)
+    assert acks(engine) == 4
+
+
+def test_an_undated_callers_links_expire_beside_a_slow_simulator(engine, wall):
+    for second in range(1000):
+        wall.now_s += 1
+        engine.step("lte", [0], time_s=second * 5e-4)
+        engine.step("lte", [1 + second])
+    sweep(engine)
+    assert engine.site.usage.links == 1 + 601
+
+
+def test_a_long_stop_makes_no_wrong_time_credible(engine):
+    ack(engine, time_s=3)
+    cell = engine.site.cells[""]
+    cell.times["lte"] = cell.times["lte"].after_stop(40_000)
+    for link, time_s in [(1, 3.001), (2, 3002), (1, 3.003)]:
+        ack(engine, link, time_s=time_s)
+    assert acks(engine) == 3
+
+
 def test_a_second_caller_that_dates_only_rows_gets_a_clock_of_its_own(engine):
     with pytest.warns(RejectedRowsWarning):  # noqa: PT031
         for tenth in range(50):
@@ -173,9 +203,10 @@ def test_a_clock_in_another_unit_is_named(engine, wall, ticks, unit, on_rows):
             wall.now_s += gap_s
             ack(engine, **{"row_s" if on_rows else "time_s": (wall.now_s - 1000) * ticks})
 
-    with pytest.raises(InvalidError, match=f"{unit}seconds"):
+    run(1)
+    with pytest.raises(InvalidError, match=f"is in {unit}seconds"):
         run(ticks)
-    with pytest.raises(InvalidError, match=f"Unix time in {unit}seconds"):
+    with pytest.raises(InvalidError, match=f"{unit}seconds"):
         engine.step("lte", [1], time_s=1.8e9 * ticks)
     run(1)
 
@@ -224,11 +255,10 @@ def test_with_times_on_rows_alone_only_a_restart_rebases(engine):
         engine.step("lte", outcomes=Outcomes([2], 0, 1, time_s=time_s))
 
     report(100)
-    engine.step("lte", [1])
     for time_s in np.linspace(100, 103, 301):
         report(time_s)
         report(time_s - 2)
-    assert idle_s(engine) == pytest.approx(3)
+    assert now_s(engine) == pytest.approx(3)
     for time_s in np.linspace(0, 3, 301):
         report(time_s)
     assert now_s(engine) == pytest.approx(5, abs=0.02)
@@ -261,8 +291,9 @@ def test_wild_times_leave_a_clock_that_still_resolves_microseconds(engine):
     for time_s in [1e11, -1e11] * 500:
         engine.step("lte", [1], time_s=time_s)
     engine.step("lte", [1], time_s=0)
+    before_s = now_s(engine)
     engine.step("lte", time_s=1e-6)
-    assert idle_s(engine) == pytest.approx(1e-6, rel=1e-3)
+    assert now_s(engine) - before_s == pytest.approx(1e-6, rel=1e-3)
 
 
 def test_sweeping_frees_idle_links_and_then_the_cell(engine, wall):

@@ -41,7 +41,7 @@ _DECISIONS_SAMPLED = 200
 class BeamTracker(Policy[BeamState]):
     """Draws no random numbers."""
 
-    plans_schedules = True
+    plans_schedules, scans_every_arm = True, False
 
     def __init__(self, problem: Problem, constants: Mapping[str, float] = FITTED) -> None:
         super().__init__(problem)
