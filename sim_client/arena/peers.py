@@ -25,7 +25,8 @@ BEST_SHIPPED = "best shipped rule"
 TUNED_OLLA = "tuned OLLA"
 TOLERANCE = 1.15  # a peer counts as keeping the target up to this many times it
 
-_SHIPPED = ("Sionna's OLLA rule", "srsRAN's OLLA rule", "SALAD's rule")
+_SHIPPED = ("Sionna's OLLA rule", "srsRAN's OLLA rule", "SALAD's rule", "OpenAirInterface's rule")
+_SALAD_LEARNING_RATES = (0.1, 0.2, 0.4, 0.7, 1.0, 1.4, 1.9)  # the range that its authors tune in
 _OLLA_STEPS_DB = (0.003, 0.01, 0.03, 0.06, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0)
 _OLLA_TARGET_SHARES = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0)
 _LATENT_BLURS = (0.001, 0.02, 0.3)
@@ -76,15 +77,21 @@ def peer_results(referee: Referee, rng: Generator, *, bandits: bool = True) -> d
 
     shipped = (
         olla([sionna_rule(target)]),
-        olla(srsran_rule(target, downlink=each) for each in (True, False)),
-        referee.best_of(play_salad(*run, ladder, target, each, rng) for each in (True, False)),
+        olla(
+            srsran_rule(aim, downlink=downlink)
+            for aim, downlink in product((target, srsran_rule().target), (True, False))
+        ),
+        referee.best_of(
+            play_salad(*run, ladder, target, learning_rate, reports, rng)
+            for learning_rate, reports in product(_SALAD_LEARNING_RATES, (True, False))
+        ),
+        referee.best_of(play_oai(*run, ladder, target, each) for each in (True, False)),
     )
     settings = product(_OLLA_TARGET_SHARES, _OLLA_STEPS_DB)
     results = {
         BEST_SHIPPED: referee.best(shipped),
         TUNED_OLLA: olla(OllaRule(share * target, step_db) for share, step_db in settings),
         **dict(zip(_SHIPPED, shipped, strict=True)),
-        "OpenAirInterface's rule": referee.score(play_oai(*run, ladder, target)),
     }
     if bandits:
         results["latent Thompson"] = referee.best_of(

@@ -18,6 +18,7 @@ from linkpilot.sim_client.radio import STEEP_DB, logistic_scale_db
 
 _SCALE_DB = logistic_scale_db(STEEP_DB)
 _OAI_WINDOW_S = 0.1
+_OAI_FIRST_MCS, _OAI_LEAST_MCS = 9, 6
 _SALAD_HISTORY = 15
 _GRID_STEP_DB = 0.5
 
@@ -52,32 +53,47 @@ def play_olla(script: Script, success: Floats, ladder: Ladder, state: Records) -
 
 
 @kernel
-def play_oai(script: Script, success: Floats, ladder: Ladder, target: float) -> Ints:
+def play_oai(
+    script: Script, success: Floats, ladder: Ladder, target: float, as_shipped: bool
+) -> Ints:
     """OpenAirInterface's: one step every 100 ms if the smoothed loss is off the target by half.
 
-    It starts from the first report, or else from the middle of the ladder.
+    As shipped it starts at MCS 9, does not step below 6, and each report caps it. Otherwise it
+    starts from the first report, or else from the middle of the ladder, and has no limits.
     """
-    arms = np.empty(len(success), np.int64)
-    rung, smoothed, lost, count, window_end_s = len(ladder.arms) // 2, target, 0, 0, _OAI_WINDOW_S
+    arms, cap = np.empty(len(success), np.int64), len(ladder.arms) - 1
+    rung, least = (_OAI_FIRST_MCS, _OAI_LEAST_MCS) if as_shipped else (len(ladder.arms) // 2, 0)
+    smoothed, lost, count, window_end_s = target, 0, 0, _OAI_WINDOW_S
     reported = False
     for turn in range(len(arms)):
         for sent in _news(script, turn):
             lost += script.luck[sent] >= success[sent, arms[sent]]
             count += 1
-        if not reported and not math.isnan(script.report_db[turn]):
-            rung, reported = _highest_rung(ladder, script.report_db[turn], target), True
+        if not math.isnan(script.report_db[turn]):
+            supported = _highest_rung(ladder, script.report_db[turn], target)
+            if as_shipped:
+                cap = supported
+            elif not reported:
+                rung, reported = supported, True
         if script.time_s[turn] >= window_end_s and count:
             smoothed = 0.9 * smoothed + 0.1 * lost / count
-            rung += int(smoothed < 0.5 * target) - int(smoothed > 1.5 * target)
-            rung = min(max(rung, 0), len(ladder.arms) - 1)
+            rung = min(rung, cap)
+            rung += int(smoothed < 0.5 * target and rung < cap)
+            rung -= int(smoothed > 1.5 * target and rung > least)
             lost, count, window_end_s = 0, 0, script.time_s[turn] + _OAI_WINDOW_S
-        arms[turn] = ladder.arms[rung] if script.decides[turn] else arms[turn - 1]
+        arms[turn] = ladder.arms[min(rung, cap)] if script.decides[turn] else arms[turn - 1]
     return arms
 
 
 @kernel
 def play_salad(
-    script: Script, success: Floats, ladder: Ladder, target: float, reports: bool, rng: Generator
+    script: Script,
+    success: Floats,
+    ladder: Ladder,
+    target: float,
+    learning_rate: float,
+    reports: bool,
+    rng: Generator,
 ) -> Ints:
     """SALAD's (arXiv 2510.05784). With `reports`, its estimate also moves as they do.
 
@@ -94,7 +110,7 @@ def play_salad(
             lost = script.luck[sent] >= success[sent, ladder.arms[rungs[sent]]]
             margin = (estimate_db - ladder.thresholds_db[rungs[sent]]) / _SCALE_DB
             predicted = min(max(1 / (1 + math.exp(margin)), 0.05), 0.95)
-            estimate_db += (predicted - lost) / min(max(_SCALE_DB, 0.5), 2)
+            estimate_db += learning_rate * (predicted - lost) / min(max(_SCALE_DB, 0.5), 2)
             estimate_db = min(max(estimate_db, lowest_db), highest_db)
             integral += (target - lost) * (rungs[sent] > 0)
             errors[sent % _SALAD_HISTORY] = predicted - lost

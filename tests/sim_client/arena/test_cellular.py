@@ -20,11 +20,14 @@ from linkpilot.sim_client.arena.cellular import (
 )
 from linkpilot.sim_client.arena.entrant import play_pilot
 from linkpilot.sim_client.arena.peers import BEST_SHIPPED, TUNED_OLLA, Referee, Result, peer_results
+from linkpilot.sim_client.arena.rules import play_oai, play_olla, play_salad
 from linkpilot.sim_client.arena.standings import CASE, FIGURES, GROUP, standings
-from linkpilot.sim_client.radio import Radio
+from linkpilot.sim_client.olla import ladder_of, new_olla, srsran_rule
+from linkpilot.sim_client.radio import STEEP_DB, Radio
 
 TRACES = Path(__file__).parents[4] / "shared/traces/tidy"
 STILL = synthetic_channels()[0]
+LADDER = ladder_of(get_preset(PRESET).rates, get_preset(PRESET).thresholds_db)
 
 
 def by_name(results):
@@ -60,6 +63,30 @@ def test_every_peer_learns_a_still_channel():
     assert min(shares.values()) > 0.7, shares
     assert 0.9 < shares[TUNED_OLLA] <= 1.02
     assert results["Sionna's OLLA rule"].outage == pytest.approx(0.1, rel=0.1)
+
+
+def test_srsran_and_salad_get_the_settings_that_suit_a_still_channel_with_steep_curves():
+    referee = Referee(draw_case(STILL, True, "every-slot", 0), get_preset(PRESET), 0.1)
+    assert referee.case.radio.width_db == STEEP_DB
+    run, rng = (referee.case.script, referee.success, LADDER), np.random.default_rng(0)
+    results = peer_results(referee, rng, bandits=False)
+    rules = new_olla([srsran_rule(0.1), srsran_rule(0.01)], LADDER)
+    at_the_target, at_its_own = map(referee.score, play_olla(*run, rules))
+    assert results["srsRAN's OLLA rule"].goodput >= at_its_own.goodput > at_the_target.goodput
+    untuned = referee.best_of(play_salad(*run, 0.1, 1.0, each, rng) for each in (True, False))
+    assert results["SALAD's rule"].goodput > 1.01 * untuned.goodput
+    assert results[BEST_SHIPPED].goodput >= at_its_own.goodput
+
+
+def test_openairinterface_starts_at_mcs_9_and_only_a_report_takes_it_below_6():
+    slots, reports_db = np.arange(8000), np.full(8000, np.nan)
+    reports_db[6000] = LADDER.thresholds_db[2] + 0.6
+    radio = Radio(thresholds_db=LADDER.thresholds_db)
+    case = build_case(
+        -20.0 + 0 * slots, radio, reports_db, Traffic(), slots, np.random.default_rng(0)
+    )
+    arms = play_oai(case.script, radio.success(case.snr_db), LADDER, 0.1, True)
+    assert arms[[0, 6005, 6006, -1]].tolist() == [9, 6, 2, 2]
 
 
 def test_a_peer_that_breaks_the_target_is_passed_over():
