@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _LEGEND = (
     "Loss is the share of the oracle's goodput that was not delivered, ± a 95% interval.",
-    "Ratio is the loss of the first peer over this one's. Outage is the worst case's.",
+    "Ratio is the loss of {against} over this one's. Outage is the worst case's.",
     "The peers are rules written from their descriptions, with settings chosen in hindsight.",
 )
 
@@ -49,6 +49,12 @@ def arena(
     bandits: Annotated[
         bool, typer.Option(help="Include the Thompson samplers. On Wi-Fi, ns-3's always plays.")
     ] = True,
+    against: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PEER", help="Whose loss the ratios divide.", show_default="the first peer"
+        ),
+    ] = None,
     plot: Annotated[
         Path | None, typer.Option(dir_okay=False, help="Draw the losses to this file.")
     ] = None,
@@ -68,6 +74,7 @@ def arena(
     chosen = SUITES[suite]
     if traffic and not chosen.has_traffic:
         raise typer.BadParameter(f"links of the {suite} suite always send", param_hint="--traffic")
+    chosen.check_peer(against or chosen.baseline)
     measured, left_out = chosen.measured_channels(traces) if traces else ([], {})
     contest = cellular.Contest(
         channels=[*chosen.synthetic_channels(), *measured],
@@ -79,13 +86,14 @@ def arena(
     )
     with progress("Playing", contest.case_count) as advance:
         results = chosen.run(Engine(), contest, advance)
-    table = standings(results, chosen.baseline, chosen.rival)
+    table = standings(results, against or chosen.baseline, chosen.rival)
     if as_json:
         print_json({"standings": table, "runs": results.to_dict("records"), "left_out": left_out})
     else:
         _print_standings(table, chosen.rival)
-        for line in (*_LEGEND, *(f"Left out {name}: {why}" for name, why in left_out.items())):
-            print(line)
+        print("\n".join(_LEGEND).format(against=against or "the first peer"))
+        for name, why in left_out.items():
+            print(f"Left out {name}: {why}")
     if plot:
         plot_standings(table, contest.policies, plot)
 

@@ -25,7 +25,7 @@ BEST_SHIPPED = "best shipped rule"
 TUNED_OLLA = "tuned OLLA"
 TOLERANCE = 1.15  # a peer counts as keeping the target up to this many times it
 
-_SHIPPED = ("Sionna's OLLA rule", "srsRAN's OLLA rule", "SALAD's rule", "OpenAirInterface's rule")
+SHIPPED = ("Sionna's OLLA rule", "srsRAN's OLLA rule", "SALAD's rule", "OpenAirInterface's rule")
 _SALAD_LEARNING_RATES = (0.1, 0.2, 0.4, 0.7, 1.0, 1.4, 1.9)  # the range that its authors tune in
 _OLLA_STEPS_DB = (0.003, 0.01, 0.03, 0.06, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0)
 _OLLA_TARGET_SHARES = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0)
@@ -91,7 +91,7 @@ def peer_results(referee: Referee, rng: Generator, *, bandits: bool = True) -> d
     results = {
         BEST_SHIPPED: referee.best(shipped),
         TUNED_OLLA: olla(OllaRule(share * target, step_db) for share, step_db in settings),
-        **dict(zip(_SHIPPED, shipped, strict=True)),
+        **dict(zip(SHIPPED, shipped, strict=True)),
     }
     if bandits:
         results["latent Thompson"] = referee.best_of(

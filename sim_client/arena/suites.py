@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from linkpilot.api import Pilot
+from linkpilot.api import InvalidError, Pilot
 from linkpilot.sim_client.arena import cellular, peers
 from linkpilot.sim_client.arena.beams import contest as beams
-from linkpilot.sim_client.arena.beams.peers import BETTER_PEER, RECOVERY
+from linkpilot.sim_client.arena.beams.peers import BETTER_PEER, RECOVERY, SWEEPS
 from linkpilot.sim_client.arena.wifi import contest as wifi
-from linkpilot.sim_client.arena.wifi.peers import BETTER_RULE, TUNED_SAMPLER
+from linkpilot.sim_client.arena.wifi.peers import BETTER_RULE, MINSTREL, SAMPLER, TUNED_SAMPLER
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +23,14 @@ class Suite:
     targets: Sequence[float]  # by default
     baseline: str  # the peer whose loss is divided by each contestant's
     rival: str  # the strongest peer, tuned in hindsight
+    rules: Sequence[str]  # the other peers that play in every contest
     has_traffic: bool = True
+
+    def check_peer(self, name: str) -> None:
+        known = (self.baseline, self.rival, *self.rules)
+        if name not in known:
+            listed = ", ".join(f'"{each}"' for each in known)
+            raise InvalidError(f"--against must be one of {listed}, not {name[:100]!r}")
 
 
 SUITES = {
@@ -34,6 +41,7 @@ SUITES = {
         targets=cellular.Contest.targets,
         baseline=peers.BEST_SHIPPED,
         rival=peers.TUNED_OLLA,
+        rules=peers.SHIPPED,
     ),
     "beams": Suite(
         synthetic_channels=beams.synthetic_channels,
@@ -42,6 +50,7 @@ SUITES = {
         targets=(0.1,),
         baseline=BETTER_PEER,
         rival=RECOVERY,
+        rules=(SWEEPS,),
     ),
     "wifi": Suite(
         synthetic_channels=wifi.synthetic_channels,
@@ -50,6 +59,7 @@ SUITES = {
         targets=(0.1,),
         baseline=BETTER_RULE,
         rival=TUNED_SAMPLER,
+        rules=(MINSTREL, SAMPLER),
         has_traffic=False,
     ),
 }

@@ -74,6 +74,7 @@ def test_load_prints_percentiles_and_leaves_nothing_on_the_server(server, client
         (["sim", "--plot", "run.txt"], ".png"),
         (["arena", "--plot", "run.txt"], ".png"),
         (["arena", "--plot", "no-such-folder/run.png"], "there is no folder"),
+        (["arena", "--suite", "wifi", "--against", "ns-3"], "\"ns-3's sampler's rule\""),
         (["load", "--duration", "inf"], "--duration"),
     ],
 )

@@ -155,6 +155,8 @@ def test_the_command_plays_a_users_own_log(tmp_path):
         "--traffic",
         "refresh-10ms",
         "--no-bandits",
+        "--against",
+        TUNED_OLLA,
         "--json",
     ]
     paths = ["--traces", tmp_path, "--plot", tmp_path / "arena.png"]
@@ -162,4 +164,10 @@ def test_the_command_plays_a_users_own_log(tmp_path):
         [sys.executable, "-m", "linkpilot.cli", "arena", *options, *paths]
     )
     assert {each["channel"] for each in json.loads(printed)["runs"]} >= {"mine", "still"}
+    level = {
+        each["contestant"]
+        for each in json.loads(printed)["standings"]
+        if each["ratio"]["value"] == 1
+    }
+    assert level == {TUNED_OLLA}
     assert (tmp_path / "arena.png").stat().st_size > 10_000
