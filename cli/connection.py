@@ -3,16 +3,16 @@
 Give a command a `target: Target` parameter and register it as `with_target(command)`.
 """
 
-import inspect
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 import typer
+
+from linkpilot.cli.options import with_option_group
 
 if TYPE_CHECKING:
     from linkpilot.api import Client
@@ -84,17 +84,4 @@ class Target:
 
 def with_target(command: Callable[..., None]) -> Callable[..., None]:
     """Show Target's fields as options, and pass them to the command as `target`."""
-    shared = inspect.signature(Target).parameters
-    own = inspect.signature(command).parameters
-
-    @wraps(command)
-    def run(**arguments: Any) -> None:
-        target = Target(**{name: arguments.pop(name) for name in shared})
-        command(target=target, **arguments)
-
-    parameters = [each for each in (*own.values(), *shared.values()) if each.name != "target"]
-    run.__annotations__ = {each.name: each.annotation for each in parameters}
-    vars(run)["__signature__"] = inspect.Signature(
-        [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in parameters]
-    )
-    return run
+    return with_option_group(command, Target, "target")

@@ -5,7 +5,15 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from linkpilot.cli.output import number, print_table
-from linkpilot.sim_client.report import LatencyResult, RateResult, Report, goodput_shares
+from linkpilot.sim_client.report import (
+    LatencyObjectiveResult,
+    LatencyResult,
+    ObjectiveReport,
+    RateObjectiveResult,
+    RateResult,
+    Report,
+    goodput_shares,
+)
 from linkpilot.sim_client.scenario import CVAR_LEVEL
 
 _ASIDES = {
@@ -17,7 +25,12 @@ _ASIDES = {
 def print_report(title: str, report: Report) -> None:
     rates = [each for each in report.results if isinstance(each, RateResult)]
     latencies = [each for each in report.results if isinstance(each, LatencyResult)]
-    headers, rows, key = _rate_table(rates, report) if rates else _latency_table(latencies, report)
+    if latencies:
+        headers, rows, key = _latency_table(latencies, report)
+    elif isinstance(report, ObjectiveReport):
+        headers, rows, key = _objective_table(report)
+    else:
+        headers, rows, key = _rate_table(rates, report)
     print_table(headers, rows, title=title, notes=[key, *_provenance(report)])
 
 
@@ -57,7 +70,7 @@ def _rate_table(
         [
             each.label,
             f"{each.goodput:.3f}",
-            "reference" if each.name == report.reference else number(each.gain, "+.1%"),
+            _gain(each, report),
             f"{each.outage:.2%}",
             f"{each.excess_outage:z.2%}",
             f"{each.regret:z.3f}",
@@ -73,21 +86,50 @@ def _rate_table(
     return headers, rows, key
 
 
+def _objective_table(report: ObjectiveReport) -> tuple[list[str], list[list[str]], str]:
+    objective, unit = report.objective, report.objective.unit(report.unit)
+    headers = ["", f"value\n{unit}", "gain", f"regret\n{unit}", f"goodput\n{report.unit}", "outage"]
+    rows = [
+        [
+            each.label,
+            f"{each.value:#.4g}",
+            _gain(each, report),
+            number(each.regret, "z.3g"),
+            f"{each.goodput:.3f}",
+            f"{each.outage:.2%}",
+        ]
+        for each in report.results
+        if isinstance(each, RateObjectiveResult)
+    ]
+    key = (
+        f"The value is {objective}, for each link and then averaged, over"
+        f" {report.transmissions:,} transmissions; {'less' if objective.loss else 'more'} is"
+        " better. Gain and regret are in that value. It does not limit outage; the baselines'"
+        f" target is {100 * (report.max_outage or 0):g}%."
+    )
+    return headers, rows, key
+
+
+def _gain(result: RateResult, report: Report) -> str:
+    return "reference" if result.name == report.reference else number(result.gain, "+.1%")
+
+
 def _latency_table(
     results: Sequence[LatencyResult], report: Report
 ) -> tuple[list[str], list[list[str]], str]:
     rows = []
     for each in results:
         path, share = max(each.path_shares, key=lambda pair: pair[1])
-        figures = (
-            f"{value:.4g}"
-            for value in (each.latency, each.cvar, each.latency + each.cvar, each.regret)
-        )
+        total = each.value if isinstance(each, LatencyObjectiveResult) else each.latency + each.cvar
+        figures = (f"{value:.4g}" for value in (each.latency, each.cvar, total, each.regret))
         rows.append([each.label, *figures, f"{path} ({share:.0%})"])
+    level, weights = CVAR_LEVEL, ""
+    if isinstance(report, ObjectiveReport):
+        level, weights = report.objective.risk.level, f" The sum is {report.objective}."
     key = (
         f"Latency in {report.unit}, over {report.transmissions:,} packets. CVaR is the mean of the"
-        f" slowest {1 - CVAR_LEVEL:.0%}. Regret is how far the sum for each packet's path, taken"
-        " over all of that path's latencies, lies above the best path's."
+        f" slowest {100 * (1 - level):g}%.{weights} Regret is how far the sum for each packet's"
+        " path, taken over all of that path's latencies, lies above the best path's."
     )
     return ["", "mean", "CVaR", "sum", "regret", "most used path"], rows, key
 

@@ -14,7 +14,9 @@ def unique_name(purpose: str) -> str:
     return f"{purpose}-{secrets.token_hex(4)}"
 
 
-def profile_for(arms: Profile, name: str, policy: str, max_outage: float, seed: int) -> Profile:
+def profile_for(
+    arms: Profile, name: str, policy: str, max_outage: float | None, seed: int
+) -> Profile:
     """Mean + CVaR caps nothing, so its policy is not given the target."""
     target = None if policy == "ra-klinf-lcb" else max_outage
     return expand(

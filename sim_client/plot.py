@@ -9,13 +9,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from linkpilot.api.columns import Floats
+from linkpilot.sim_client.entrants import GOODPUT_TRACKER
 from linkpilot.sim_client.loop import ORACLE
 from linkpilot.sim_client.report import Report, goodput_shares
 from linkpilot.sim_client.scenario import Scenario
-from linkpilot.sim_client.tally import Tally
+from linkpilot.sim_client.tally import VALUE, Tally
 
 # Okabe and Ito's colours for the policies; shipped baselines are grey.
-_COLOURS = {"tracker": "#0072B2", "param-ucb-m": "#E69F00", "ra-klinf-lcb": "#009E73"}
+_COLOURS = {
+    "tracker": "#0072B2",
+    "param-ucb-m": "#E69F00",
+    "ra-klinf-lcb": "#009E73",
+    GOODPUT_TRACKER: "#56B4E9",
+}
 _BASELINE_STYLES = (("0.25", "-"), ("0.6", "-"), ("#CC79A7", "-"))
 
 
@@ -46,11 +52,15 @@ def _panels(scenario: Scenario) -> list[_Panel]:
             _Panel("regret", f"Total regret\n({unit})", _total),
         ]
     which = ", link 0" if scenario.links > 1 and not scenario.links_are_segments else ""
+    score = _Panel("regret", f"Total regret\n({unit})", _total)
+    if objective := scenario.conditions.objective:
+        label = f"{objective.objective} so far\n({objective.unit(unit)})"
+        score = _Panel(VALUE, label, np.divide)
     return [
         _Panel("snr_db", f"SNR{which}\n(dB)", np.divide),
         _Panel("rate", f"Rate{which}\n({unit})", np.divide),
         _Panel("outage", "Outage so far\n(%)", _percent_so_far),
-        _Panel("regret", f"Total regret\n({unit})", _total),
+        score,
     ]
 
 
@@ -123,7 +133,7 @@ def _draw(axes: Axes, panel: _Panel, scenario: Scenario, tally: Tally, report: R
         worst = max(100 * tally.means(each.name)["outage"] for each in report.results)
         axes.axhline(target, color="#D55E00", linewidth=0.8)
         axes.annotate(
-            "target",
+            "baselines'\ntarget" if scenario.conditions.objective else "target",
             (1, target),
             xycoords=("axes fraction", "data"),
             color="#D55E00",

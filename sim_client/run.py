@@ -5,17 +5,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from linkpilot.api import InvalidError, Pilot, Profile, UnavailableError
-from linkpilot.api.errors import suggestion
+from linkpilot.api import InvalidError, Pilot, UnavailableError
 from linkpilot.api.limits import MAX_ROWS, MAX_SCHEDULE, check_name
 from linkpilot.sim_client.contenders import Contender
 from linkpilot.sim_client.controller import Controller
-from linkpilot.sim_client.guest import check_cell_is_free, own_profiles, profile_for, unique_name
+from linkpilot.sim_client.entrants import ENTRANTS, entered_profiles
+from linkpilot.sim_client.guest import check_cell_is_free, own_profiles, unique_name
 from linkpilot.sim_client.loop import RealTime, play
 from linkpilot.sim_client.metrics import SimMetrics
 from linkpilot.sim_client.notes import duration_text
 from linkpilot.sim_client.report import Report, summarise
-from linkpilot.sim_client.scenario import POLICIES, Scenario, check_between, whole_slots
+from linkpilot.sim_client.scenario import Scenario, check_between, whole_slots
 from linkpilot.sim_client.tally import Tally
 
 
@@ -40,12 +40,13 @@ class Run:
         self._cells = _checked_cells(setting.cells or [self._name])
         self._refresh_slots = _refresh_slots(scenario, setting.refresh_s)
         conditions = scenario.conditions
-        self._profiles: dict[str, Profile] = {
-            policy: profile_for(
-                scenario.arms, self._name, policy, conditions.max_outage, conditions.seed
-            )
-            for policy in _checked_policies(scenario, setting.policies)
-        }
+        self._profiles = entered_profiles(
+            replace(scenario.arms, name=self._name),
+            conditions.objective,
+            setting.policies,
+            conditions.max_outage,
+            conditions.seed,
+        )
         self.stop = threading.Event()
         self.tally = Tally(scenario)
         names = {policy: profile.name for policy, profile in self._profiles.items()}
@@ -74,7 +75,7 @@ class Run:
         while True:
             try:
                 for cell in self._cells:
-                    check_cell_is_free(pilot, cell, [f"{self._name}-{each}" for each in POLICIES])
+                    check_cell_is_free(pilot, cell, [f"{self._name}-{each}" for each in ENTRANTS])
                 return
             except UnavailableError:
                 if self.scenario.slots is not None or self.stop.wait(0.5):
@@ -88,16 +89,6 @@ class Run:
             chooser = Controller(pilot, profile, self._cells, links, self._refresh_slots, on_miss)
             contenders.append(Contender(policy, policy, chooser))
         return contenders
-
-
-def _checked_policies(scenario: Scenario, wanted: Sequence[str]) -> Sequence[str]:
-    for policy in wanted:
-        if policy not in POLICIES:
-            raise InvalidError(f"unknown policy {policy[:100]!r}{suggestion(policy, POLICIES)}")
-        if policy not in scenario.policies:
-            able = " or ".join(scenario.policies)
-            raise InvalidError(f"{policy} cannot choose among these arms; give --policy {able}")
-    return wanted or scenario.policies
 
 
 def _checked_cells(cells: Sequence[str]) -> Sequence[str]:

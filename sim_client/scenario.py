@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from linkpilot.api import InvalidError, Profile
+from linkpilot.policies.mean_cvar import MeanCvar
 from linkpilot.sim_client.contenders import Contender
+from linkpilot.sim_client.entrants import USUAL_MAX_OUTAGE, serving_policies
 from linkpilot.sim_client.episodes.base import Episode
 from linkpilot.sim_client.episodes.rates import Rules
+from linkpilot.sim_client.objective import Objective, filled_for_run
 
-POLICIES = ("tracker", "param-ucb-m", "ra-klinf-lcb")
 CVAR_LEVEL = 0.95
 _EPISODE_VALUES = 10_000_000  # this bounds a run's memory
 _OWN_VALUES = 4  # luck, the oracle and so on, which an episode keeps for each slot and link
@@ -20,7 +22,8 @@ _MAX_DELAY_SLOTS = 1_000
 class Conditions:
     """What the user can set about the radio and its feedback."""
 
-    max_outage: float = 0.1
+    objective: Objective | None = None  # None is goodput, or for latency mean + CVaR
+    max_outage: float = USUAL_MAX_OUTAGE  # with an objective, only baselines aim at it
     delay_s: float = 0.003  # from a transmission to when its result can be used
     feedback_loss: float = 0.0  # the share of results that never come back
     report_period_s: float = 0.01  # 0 for no reports
@@ -36,13 +39,25 @@ class Conditions:
             check_between("--olla-step", self.olla_step_db, 1e-4, 20)
         check_between("--seed", self.seed, 0, 1e18)
 
+    def for_arms(self, arms: Profile) -> "Conditions":
+        return replace(self, objective=filled_for_run(self.objective, arms))
+
+    @property
+    def latency_risk(self) -> MeanCvar:
+        return self.objective.risk if self.objective else MeanCvar(level=CVAR_LEVEL)
+
     def rules(self, slot_s: float) -> Rules:
         """Durations become whole slots, and a result is never known within its own slot."""
         delay_slots = max(whole_slots(self.delay_s, slot_s), 1)
         if delay_slots > _MAX_DELAY_SLOTS:
             raise InvalidError(f"--delay is {delay_slots:,} slots; at most {_MAX_DELAY_SLOTS:,}")
         report_slots = whole_slots(self.report_period_s, slot_s)
-        return Rules(max_outage=self.max_outage, delay_slots=delay_slots, report_slots=report_slots)
+        return Rules(
+            objective=self.objective,
+            max_outage=self.max_outage,
+            delay_slots=delay_slots,
+            report_slots=report_slots,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,10 +81,8 @@ class Scenario:
 
     @property
     def policies(self) -> tuple[str, ...]:
-        """Those that can serve these arms."""
-        if self.is_latency:
-            return POLICIES[2:]
-        return POLICIES if self.arms.preset or self.arms.thresholds_db else POLICIES[1:]
+        """Those that can serve these arms and the objective."""
+        return serving_policies(self.arms, self.conditions.objective)
 
 
 def link_slots_that_fit(values_per_slot: int) -> int:

@@ -69,6 +69,7 @@ def synthetic_scenario(
     check_between("--duration", slot_s if duration_s is None else duration_s, slot_s, 1e9)
     arms, unit = _arms_and_unit(channels[0], preset)
     expanded, links = expand(arms), links_each * len(channels)
+    conditions = conditions.for_arms(arms)
     check_between("--links, over all cells,", links, 1, MAX_LINKS // arms.beams)
     slots = None if duration_s is None else whole_slots(duration_s, slot_s)
     rng = np.random.default_rng(conditions.seed)
@@ -86,7 +87,7 @@ def synthetic_scenario(
         baselines = latency_baselines(expanded, links)
 
         def build(frame: Frame, latency_ms: Floats) -> Episode:
-            return LatencyEpisode(frame, latency_ms, CVAR_LEVEL)
+            return LatencyEpisode(frame, latency_ms, conditions.latency_risk)
 
     return Scenario(
         arms=arms,

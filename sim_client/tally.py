@@ -6,9 +6,11 @@ from collections import defaultdict
 import numpy as np
 
 from linkpilot.api.columns import Floats
+from linkpilot.sim_client.deliveries import Deliveries
 from linkpilot.sim_client.loop import Window
 from linkpilot.sim_client.scenario import Scenario
 
+VALUE = "value"  # the quantity that is the objective of the run so far
 _BINS = 400
 _OF_ONE_LINK = ("snr_db", "rate")  # a mean over links would hide how they move
 
@@ -22,6 +24,8 @@ class Tally:
         self._slots_by_link = np.zeros(scenario.links)
         self._by_link: dict[str, dict[str, Floats]] = defaultdict(dict)
         self._by_bin: dict[str, dict[str, Floats]] = defaultdict(dict)  # sums, then counts
+        objective = None if scenario.is_latency else scenario.conditions.objective
+        self.deliveries = Deliveries(scenario, objective) if objective else None
 
     def add(self, window: Window) -> None:
         """Episodes are scored whole, since a CVaR needs a large sample."""
@@ -30,6 +34,8 @@ class Tally:
         slots, frame = slice(window.slots.stop), window.episode.frame
         counted, bins = frame.counted[slots], (frame.position[slots] // self._bin_slots).ravel()
         self._slots_by_link += counted.sum(axis=0)
+        if self.deliveries:
+            self.deliveries.add(window, slots)
         for name, score in window.scores(slots):
             by_link, by_bin = self._by_link[name], self._by_bin[name]
             for quantity, values in score.items():
@@ -50,10 +56,13 @@ class Tally:
         }
 
     def has(self, name: str, quantity: str) -> bool:
-        return quantity in self._by_bin[name]
+        return bool(self.deliveries) if quantity == VALUE else quantity in self._by_bin[name]
 
     def series(self, name: str, quantity: str) -> tuple[Floats, Floats, Floats]:
         """For each stretch of the run that was played: when it ends, its sum and its count."""
+        if quantity == VALUE and self.deliveries:
+            time_s, values = self.deliveries.series(name)
+            return time_s, values, np.ones(len(values))
         sums, counts = self._by_bin[name][quantity]
         played = np.flatnonzero(counts)
         return np.multiply(played + 1, self._bin_s), sums[played], counts[played]

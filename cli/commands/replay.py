@@ -10,11 +10,12 @@ from linkpilot.cli.connection import Target, with_target
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(with_target(replay))
+    app.command()(with_target(options.with_objective(replay)))
 
 
 def replay(
     target: Target,
+    objective_options: options.ObjectiveOptions,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A log, such as a CSV file.")],
     signal: Annotated[
         str | None,
@@ -50,7 +51,7 @@ def replay(
         float | None,
         typer.Option(metavar="SECONDS", help="Between transmissions.", show_default="from the log"),
     ] = None,
-    max_outage: options.MaxOutage = 0.1,
+    max_outage: options.GoodputMaxOutage = None,
     delay: options.Delay = 0.003,
     feedback_loss: options.FeedbackLoss = 0.0,
     report_period: options.ReportPeriod = 0.01,
@@ -80,7 +81,8 @@ def replay(
         raise InvalidError("--plot would overwrite the log")
     options.check_plot_path(plot)
     conditions = Conditions(
-        max_outage=max_outage,
+        objective=objective_options.asked(has_max_outage=max_outage is not None),
+        max_outage=Conditions.max_outage if max_outage is None else max_outage,
         delay_s=delay,
         feedback_loss=feedback_loss,
         report_period_s=report_period,

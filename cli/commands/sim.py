@@ -23,11 +23,12 @@ _REAL_TIME_REFRESH_S = 0.01
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(with_target(sim))
+    app.command()(with_target(options.with_objective(sim)))
 
 
 def sim(
     target: Target,
+    objective_options: options.ObjectiveOptions,
     channel: Annotated[
         str, typer.Option(metavar="NAME", help=", ".join(CHANNEL_NAMES) + ".")
     ] = "rician",
@@ -51,7 +52,7 @@ def sim(
             show_default=f"every slot, or {_REAL_TIME_REFRESH_S} with --forever",
         ),
     ] = None,
-    max_outage: options.MaxOutage = 0.1,
+    max_outage: options.GoodputMaxOutage = None,
     delay: options.Delay = 0.003,
     feedback_loss: options.FeedbackLoss = 0.0,
     report_period: options.ReportPeriod = 0.01,
@@ -93,7 +94,8 @@ def sim(
     if duration is None and not forever:
         duration = _USUAL_DURATION_S
     conditions = Conditions(
-        max_outage=max_outage,
+        objective=objective_options.asked(has_max_outage=max_outage is not None),
+        max_outage=Conditions.max_outage if max_outage is None else max_outage,
         delay_s=delay,
         feedback_loss=feedback_loss,
         report_period_s=report_period,

@@ -51,9 +51,7 @@ def solve(
     max_outage: Annotated[
         float | None, typer.Option(metavar="SHARE", help="For goodput.", show_default="0.1")
     ] = None,
-    parameter: Annotated[
-        float | None, typer.Option(metavar="NUMBER", help="For the other objectives.")
-    ] = None,
+    parameter: options.ObjectiveParameter = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw goodput against outage.")
     ] = None,

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -18,13 +18,16 @@ from linkpilot.api.errors import suggestion
 from linkpilot.sim_client.arena.cases import TRAFFIC, Case, build_case
 from linkpilot.sim_client.arena.entrant import play_pilot
 from linkpilot.sim_client.arena.peers import Referee, peer_results
-from linkpilot.sim_client.arena.standings import results_table
+from linkpilot.sim_client.arena.standings import NO_TARGET, result_rows, results_table
 from linkpilot.sim_client.arena.traces import FITTED_ON, TraceChannel, read_folder
 from linkpilot.sim_client.channels.snr import SNR_CHANNELS, Effect, sample
+from linkpilot.sim_client.entrants import USUAL_MAX_OUTAGE, entered_profiles
 from linkpilot.sim_client.guest import unique_name
+from linkpilot.sim_client.objective import Objective
 from linkpilot.sim_client.radio import SHALLOW_DB, STEEP_DB, Radio
 
 PRESET = "nr-table2"
+ARMS = Profile(name="arena", preset=PRESET)
 _REPORT_PERIOD_SLOTS = 20
 _BATCH_LINKS = 160
 
@@ -40,8 +43,9 @@ class Channel(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Contest(Generic[AnyChannel]):
     channels: Sequence[AnyChannel]
-    policies: Sequence[str] = ("tracker",)
-    targets: Sequence[float] = (0.1, 0.01)
+    objective: Objective | None = None  # filled; None is goodput
+    policies: Sequence[str] = ()  # none means the tracker, or all that serve an objective
+    targets: Sequence[float] = (0.1, 0.01)  # for goodput
     traffic: Sequence[str] = ("every-slot",)
     seeds: Sequence[int] = range(4)
     bandits: bool = True  # whether the Thompson samplers take part
@@ -52,8 +56,21 @@ class Contest(Generic[AnyChannel]):
                 raise InvalidError(f"unknown traffic {name!r}{suggestion(name, TRAFFIC)}")
 
     @property
+    def played_targets(self) -> Sequence[float]:
+        return (NO_TARGET,) if self.objective else self.targets
+
+    def aim(self, target: float) -> float:
+        """What peers that need an outage target are given."""
+        return USUAL_MAX_OUTAGE if self.objective else target
+
+    def profiles(self, arms: Profile, target: float) -> dict[str, Profile]:
+        wanted = self.policies or (() if self.objective else ("tracker",))
+        named = replace(arms, name=unique_name("arena"))
+        return entered_profiles(named, self.objective, wanted, self.aim(target), seed=0)
+
+    @property
     def case_count(self) -> int:
-        runs = len(self.targets) * len(self.traffic) * len(self.seeds)
+        runs = len(self.played_targets) * len(self.traffic) * len(self.seeds)
         return 2 * len(self.channels) * runs
 
 
@@ -95,30 +112,26 @@ def run_contest(
 ) -> pd.DataFrame:
     """One row per case and contestant, with its goodput, its outage and the oracle's goodput."""
     rows = []
-    for traffic, target, seeds in product(contest.traffic, contest.targets, _batches(contest)):
+    for traffic, target, seeds in product(
+        contest.traffic, contest.played_targets, _batches(contest)
+    ):
         keys = list(product(contest.channels, (False, True), seeds))
         cases = [draw_case(channel, reports, traffic, seed) for channel, reports, seed in keys]
         played = {
-            policy: play_pilot(pilot, _profile(policy, target), cases)
-            for policy in contest.policies
+            policy: play_pilot(pilot, profile, cases)
+            for policy, profile in contest.profiles(ARMS, target).items()
         }
         for index, (channel, reports, seed) in enumerate(keys):
-            referee = Referee(cases[index], get_preset(PRESET), target)
+            referee = Referee(cases[index], get_preset(PRESET), target, contest.objective)
             results = {policy: referee.score(arms[index]) for policy, arms in played.items()}
             results |= peer_results(referee, np.random.default_rng(seed), bandits=contest.bandits)
             case = (channel.suite, traffic, target, channel.name, reports, seed)
-            oracle = referee.oracle().goodput
-            rows += [(*case, name, *result, oracle) for name, result in results.items()]
+            rows += result_rows(case, results, referee.oracle())
             advance(1)
-    return results_table(rows)
+    return results_table(rows, contest.objective)
 
 
 def _batches(contest: Contest[Channel]) -> list[Sequence[int]]:
     """Seeds, a few at a time, so that memory does not grow with their number."""
     size = max(_BATCH_LINKS // (2 * len(contest.channels)), 1)
     return [contest.seeds[first : first + size] for first in range(0, len(contest.seeds), size)]
-
-
-def _profile(policy: str, target: float) -> Profile:
-    name = unique_name("arena")
-    return Profile(name=name, preset=PRESET, policy=policy, max_outage=target, seed=0)

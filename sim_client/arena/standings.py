@@ -7,11 +7,15 @@ import numpy as np
 import pandas as pd
 from scipy.stats import t as student
 
-from linkpilot.sim_client.arena.peers import BEST_SHIPPED, TUNED_OLLA
+from linkpilot.sim_client.arena.peers import BEST_SHIPPED, TUNED_OLLA, Result
+from linkpilot.sim_client.objective import Objective
+from linkpilot.sim_client.scoring import gain
 
 GROUP = ["suite", "traffic", "target"]
 CASE = ["channel", "reports"]
 FIGURES = ["goodput", "outage", "oracle"]
+VALUES = ["value", "oracle_value"]  # of an objective other than goodput
+NO_TARGET = 1.0  # such an objective caps nothing
 
 
 @dataclass(frozen=True)
@@ -34,40 +38,70 @@ class Standing:
     traffic: str
     target: float
     contestant: str
-    loss: Estimate  # 1 − goodput / the oracle's, averaged over cases
+    loss: (
+        Estimate  # 1 − value / the oracle's, or for a loss 1 − the oracle's / value; mean of cases
+    )
     ratio: Estimate  # the baseline's loss over this one's
-    over_tuned: Estimate  # goodput over the tuned rival's, less 1
+    over_tuned: Estimate  # the gain over the tuned rival, as a share of its value
     worst_over_tuned: float  # in the worst case, averaged over seeds
     worst_outage: float  # over the target, in the worst case, averaged over seeds
     worst_run_outage: float  # in the worst single run
 
     @property
     def title(self) -> str:
-        return f"{self.suite} channels, {self.traffic}, {100 * self.target:g}% outage"
+        cap = "any" if self.target == NO_TARGET else f"{100 * self.target:g}%"
+        return f"{self.suite} channels, {self.traffic}, {cap} outage"
 
 
-def results_table(rows: Sequence[tuple[object, ...]]) -> pd.DataFrame:
-    """One row per run and contestant: GROUP, CASE, the seed, the contestant and FIGURES."""
-    return pd.DataFrame(rows, columns=[*GROUP, *CASE, "seed", "contestant", *FIGURES])
-
-
-def standings(
-    results: pd.DataFrame, baseline: str = BEST_SHIPPED, rival: str = TUNED_OLLA
-) -> list[Standing]:
+def result_rows(
+    run: tuple[object, ...], results: dict[str, Result], oracle: Result
+) -> list[tuple[object, ...]]:
+    """`run` is GROUP, CASE and the seed."""
     return [
-        standing
-        for _, group in results.groupby(GROUP, sort=False)
-        for standing in _standings_of_group(group, baseline, rival)
+        (*run, name, each.goodput, each.outage, oracle.goodput, abs(each.merit), abs(oracle.merit))
+        for name, each in results.items()
     ]
 
 
-def _standings_of_group(group: pd.DataFrame, baseline: str, rival: str) -> list[Standing]:
+def results_table(rows: Sequence[tuple[object, ...]], objective: Objective | None) -> pd.DataFrame:
+    """One row per run and contestant, with FIGURES and, given an objective, VALUES."""
+    table = pd.DataFrame(rows, columns=[*GROUP, *CASE, "seed", "contestant", *FIGURES, *VALUES])
+    return table if objective else table.drop(columns=VALUES)
+
+
+def standings(
+    results: pd.DataFrame,
+    baseline: str = BEST_SHIPPED,
+    rival: str = TUNED_OLLA,
+    objective: Objective | None = None,
+) -> list[Standing]:
+    if objective is None:
+        results = results.assign(value=results["goodput"], oracle_value=results["oracle"])
+    return [
+        standing
+        for _, group in results.groupby(GROUP, sort=False)
+        for standing in _standings_of_group(group, baseline, rival, objective)
+    ]
+
+
+def _standings_of_group(
+    group: pd.DataFrame, baseline: str, rival: str, objective: Objective | None
+) -> list[Standing]:
     suite, traffic, target = group.iloc[0][GROUP]
-    wide = group.pivot(index=[*CASE, "seed"], columns="contestant", values=FIGURES)
-    loss = (1 - wide["goodput"] / wide["oracle"]).groupby("seed").mean()
+    sense = objective.sense if objective else 1
+    wide = group.pivot(index=[*CASE, "seed"], columns="contestant", values=["outage", *VALUES])
+    less, more = (wide[each] for each in VALUES[::sense])
+    # Where the oracle too is worth nothing, nothing is lost to it.
+    loss = (1 - less / more).fillna(0).groupby("seed").mean()
+
+    def gain_over_rival(name: str, by: list[str]) -> "pd.Series[float]":
+        # A tail can be worth next to nothing in one run, so its values are averaged first.
+        values = wide["value"].groupby(by).mean() if objective else wide["value"]
+        gains = gain(sense, values[name].to_numpy(), values[rival].to_numpy())
+        return pd.Series(gains, values.index).groupby(by).mean()
+
     found = []
     for name in group["contestant"].unique():
-        over_tuned = wide["goodput", name] / wide["goodput", rival] - 1
         outage = wide["outage", name] / target
         ratio = loss[baseline].mean() / loss[name].mean()
         # The delta method: a ratio of means varies as these residuals do.
@@ -80,8 +114,8 @@ def _standings_of_group(group: pd.DataFrame, baseline: str, rival: str) -> list[
                 name,
                 loss=estimate(loss[name]),
                 ratio=Estimate(ratio, estimate(residuals).margin),
-                over_tuned=estimate(over_tuned.groupby("seed").mean()),
-                worst_over_tuned=over_tuned.groupby(CASE).mean().min(),
+                over_tuned=estimate(gain_over_rival(name, ["seed"])),
+                worst_over_tuned=gain_over_rival(name, CASE).min(),
                 worst_outage=outage.groupby(CASE).mean().max(),
                 worst_run_outage=outage.max(),
             )

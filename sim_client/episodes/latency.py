@@ -3,18 +3,20 @@
 import numpy as np
 
 from linkpilot.api.columns import Floats, Ints
+from linkpilot.policies.mean_cvar import MeanCvar
 from linkpilot.sim_client.episodes.base import Episode, Frame, Score, pick
 
 
 class LatencyEpisode(Episode):
     """From latency[slot, link, path]. The oracle keeps to the path with the least mean + CVaR."""
 
-    def __init__(self, frame: Frame, latency: Floats, cvar_level: float) -> None:
+    def __init__(self, frame: Frame, latency: Floats, risk: MeanCvar) -> None:
         super().__init__(frame)
         self._latency = latency
-        self._cvar_level = cvar_level
+        self._cvar_level = risk.level
         paths = latency[frame.counted].T
-        objective = np.array([path.mean() + self._tail(path, path).mean() for path in paths])
+        means, cvars = np.array([(path.mean(), self._tail(path, path).mean()) for path in paths]).T
+        objective = risk.mean_weight * means + risk.cvar_weight * cvars
         self._gaps = objective - objective.min()
 
     def results(self, slot: int, arms: Ints) -> Floats:

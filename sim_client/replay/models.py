@@ -34,6 +34,7 @@ class Model:
     episode: Callable[[Frame], Episode]
     baselines: Callable[[int], list[Contender]]  # given the number of links
     notes: list[str]
+    conditions: Conditions  # as they apply to these arms
 
 
 def snr_model(
@@ -42,7 +43,7 @@ def snr_model(
     signal, beams = log.facts.signal, len(log.facts.columns)
     preset = preset or ("lte" if signal == "cqi" else "nr-table2")
     arms = Profile(name="replay", preset=preset, beams=beams)
-    expanded = expand(arms)
+    expanded, conditions = expand(arms), conditions.for_arms(arms)
     if signal == "cqi" and not expanded.cqi_edges_db:
         raise InvalidError(f"--preset {preset} has no CQI table; give lte or an NR table")
     radio, rates = drawn_radio(expanded, rng), np.array(expanded.rates)
@@ -75,6 +76,7 @@ def snr_model(
         values_per_slot=beams,
         episode=episode,
         baselines=lambda links: olla_baselines(expanded, conditions, links),
+        conditions=conditions,
         notes=notes,
     )
 
@@ -89,7 +91,7 @@ def packet_model(
             f"{log.facts.columns[0]!r} holds no Wi-Fi preset's rates, so its unit is in doubt;"
             " if it is Mbit/s, name the column rate_mbps"
         )
-    expanded = expand(arms)
+    expanded, conditions = expand(arms), conditions.for_arms(arms)
     rates = np.array(expanded.rates)
     window_s = PACKETS_PER_WINDOW * max(log.facts.period_s, log.facts.duration_s / log.facts.rows)
 
@@ -103,7 +105,7 @@ def packet_model(
             at_s, window_s
         )
         block_slots = math.ceil(window_s / 4 / slot_s)
-        return TableEpisode(frame, success, rates, conditions.max_outage, block_slots, rng)
+        return TableEpisode(frame, success, rates, conditions.rules(slot_s), block_slots, rng)
 
     notes = [
         f"Each rate's chance of an ACK is estimated from its packets within about"
@@ -119,6 +121,7 @@ def packet_model(
         values_per_slot=len(rates),
         episode=episode,
         baselines=lambda links: wifi_baselines(expanded, conditions, links),
+        conditions=conditions,
         notes=notes,
     )
 
@@ -155,9 +158,10 @@ def _arms_with(tried: Floats, preset: str | None) -> tuple[Profile, Ints]:
 def latency_model(log: Log, conditions: Conditions) -> Model:
     names = log.facts.columns
     arms = Profile(name="replay", labels=names, cvar_level=CVAR_LEVEL)
+    conditions = conditions.for_arms(arms)
 
     def episode(frame: Frame) -> Episode:
-        return LatencyEpisode(frame, log.values(frame.position), CVAR_LEVEL)
+        return LatencyEpisode(frame, log.values(frame.position), conditions.latency_risk)
 
     return Model(
         arms=arms,
@@ -165,6 +169,7 @@ def latency_model(log: Log, conditions: Conditions) -> Model:
         values_per_slot=len(names),
         episode=episode,
         baselines=lambda links: latency_baselines(arms, links),
+        conditions=conditions,
         notes=[
             "A row is one packet, which meets the latency in the chosen path's column.",
             feedback_text(conditions, log.facts.period_s, reports=False)

@@ -46,7 +46,7 @@ def replay_scenario(
     return Scenario(
         arms=model.arms,
         unit=model.unit,
-        conditions=conditions,
+        conditions=model.conditions,
         slot_s=slot_s,
         slots=slots,
         links=segments.links,

@@ -45,6 +45,25 @@ def test_sim_prints_json_and_leaves_nothing_on_the_server(server, client):
     assert client.list_profiles() == []
 
 
+def test_sim_scores_by_an_objective_in_json_and_in_its_plot(server, client, tmp_path):
+    options = ["--objective", "lower-tail", "--objective-parameter", 0.3, "--duration", 0.05]
+    options += ["--links", 2, "--plot", tmp_path / "run.svg", "--server", server.address]
+    report = json.loads(succeeds("sim", *options, "--json"))
+    assert report["objective"]["objective_parameter"] == 0.3
+    assert [each["name"] for each in report["results"]][-4:] == ["goodput-tracker", *CONTENDERS[3:]]
+    assert all(each["value"] < each["goodput"] for each in report["results"])
+    assert "lower-tail so far" in (tmp_path / "run.svg").read_text()
+    assert client.list_profiles() == []
+
+
+def test_replay_prints_a_table_of_mean_and_cvar(server, tmp_path):
+    (tmp_path / "log.csv").write_text("time_s,snr_db\n0,10\n1,12\n2,9\n")
+    options = ["--loss", "delivery-time", "--mean-weight", 2, "--cvar-weight", 3]
+    output = succeeds("replay", tmp_path / "log.csv", "--server", server.address, *options)
+    assert "2 × mean + 3 × CVaR at 0.95 of the delivery-time loss" in output
+    assert "tracker, for goodput" in output
+
+
 def test_the_help_names_every_channel():
     assert list(CHANNEL_NAMES) == list(CHANNELS)
 
@@ -71,6 +90,9 @@ def test_load_prints_percentiles_and_leaves_nothing_on_the_server(server, client
     [
         (["replay", "no-such-log.csv"], "no-such-log.csv"),
         (["sim", "--max-outage", 10], "--max-outage"),
+        (["sim", "--objective", "power", "--max-outage", 0.1], "--max-outage does not apply"),
+        (["replay", "log.csv", "--cvar-level", 0.9, "--max-outage", 0.1], "--max-outage does not"),
+        (["arena", "--objective", "mean", "--max-outage", 0.1], "--max-outage does not apply"),
         (["sim", "--plot", "run.txt"], ".png"),
         (["arena", "--plot", "run.txt"], ".png"),
         (["arena", "--plot", "no-such-folder/run.png"], "there is no folder"),

@@ -12,9 +12,9 @@ from linkpilot.api import get_preset
 from linkpilot.api.columns import Floats, Ints
 from linkpilot.sim_client.arena.cases import Case, Script, Traffic, build_case
 from linkpilot.sim_client.arena.cellular import PRESET
-from linkpilot.sim_client.arena.peers import Result
+from linkpilot.sim_client.arena.peers import Referee, Result, merit_of
 from linkpilot.sim_client.channels.snr import SLOT_S
-from linkpilot.sim_client.oracle import best_map, snr_bins
+from linkpilot.sim_client.objective import Objective
 from linkpilot.sim_client.radio import Radio, curve, logistic_scale_db
 
 Levels = NDArray[np.float32]
@@ -57,7 +57,7 @@ class BeamCase:
     best_beam: Case  # on the beam that was best one feedback delay ago
     surest: Floats  # the chance of the most reliable arm, at each transmission
 
-    def score(self, arms: Ints) -> Result:
+    def score(self, arms: Ints, objective: Objective | None = None) -> Result:
         """By expectation: luck only steers the learning."""
         rates, radio = np.array(get_preset(PRESET).rates), self.best_beam.radio
         beam, rate = np.divmod(arms, len(rates))
@@ -65,12 +65,18 @@ class BeamCase:
         chance = curve(snr_db - radio.thresholds_db[rate], radio.width_db)
         carried = arms != SILENT
         excess = (self.surest - chance)[carried]
-        return Result(np.mean(rates[rate] * chance * carried), excess.sum() / max(len(excess), 1))
+        return Result(
+            np.mean(rates[rate] * chance * carried),
+            excess.sum() / max(len(excess), 1),
+            merit_of(objective, rates, rate, chance * carried),
+        )
+
+    def referee(self, max_outage: float, objective: Objective | None = None) -> Referee:
+        """Of the oracle's beam."""
+        return Referee(self.best_beam, get_preset(PRESET), max_outage, objective)
 
     def oracle(self, max_outage: float) -> float:
-        case = self.best_beam
-        success, rates = case.radio.success(case.snr_db), get_preset(PRESET).rates
-        return float(best_map(snr_bins(case.earlier_db), success, rates, max_outage).goodput.mean())
+        return float(self.referee(max_outage).oracle().goodput)
 
 
 def build_beam_cases(

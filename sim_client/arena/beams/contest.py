@@ -21,9 +21,8 @@ from linkpilot.sim_client.arena.beams.entrant import play_pilot
 from linkpilot.sim_client.arena.beams.peers import peer_results
 from linkpilot.sim_client.arena.cases import TRAFFIC
 from linkpilot.sim_client.arena.cellular import PRESET, Contest, draw_radio
-from linkpilot.sim_client.arena.standings import results_table
+from linkpilot.sim_client.arena.standings import result_rows, results_table
 from linkpilot.sim_client.arena.traces import read_folder
-from linkpilot.sim_client.guest import unique_name
 
 
 class Channel(NamedTuple):
@@ -57,33 +56,33 @@ def run_contest(
     pilot: Pilot, contest: Contest[Channel], advance: Callable[[float], None] = lambda cases: None
 ) -> pd.DataFrame:
     """One row per case and contestant, with its goodput, its outage and the oracle's goodput."""
-    rows = []
-    runs = list(product(contest.traffic, contest.targets, contest.channels, contest.seeds))
+    rows, objective = [], contest.objective
+    runs = list(product(contest.traffic, contest.played_targets, contest.channels, contest.seeds))
     for traffic, target, channel, seed in runs:
         cases = draw_cases(channel, traffic, seed)
         courses = [case.course for case in cases.values()]
         played = {
-            policy: play_pilot(pilot, _profile(channel.beams, policy, target), courses)
-            for policy in contest.policies
+            policy: play_pilot(pilot, profile, courses)
+            for policy, profile in contest.profiles(_arms(channel.beams), target).items()
         }
-        oracle = next(iter(cases.values())).oracle(target)
+        oracle = next(iter(cases.values())).referee(target, objective).oracle()
         for index, (reporting, case) in enumerate(cases.items()):
-            results = {policy: case.score(arms[index]) for policy, arms in played.items()}
-            results |= peer_results(case, target, channel.beams.declared, bandits=contest.bandits)
+            results = {
+                policy: case.score(arms[index], objective) for policy, arms in played.items()
+            }
+            results |= peer_results(
+                case,
+                contest.aim(target),
+                channel.beams.declared,
+                bandits=contest.bandits,
+                objective=objective,
+            )
             suite = f"{reporting}: {channel.suite}"
             key = (suite, traffic, target, channel.name, bool(len(case.course.reports_db)), seed)
-            rows += [(*key, who, *result, oracle) for who, result in results.items()]
+            rows += result_rows(key, results, oracle)
         advance(contest.case_count / len(runs))
-    return results_table(rows)
+    return results_table(rows, objective)
 
 
-def _profile(beams: Beams, policy: str, target: float) -> Profile:
-    return Profile(
-        name=unique_name("arena"),
-        preset=PRESET,
-        beams=beams.count,
-        neighbours=neighbours(beams),
-        policy=policy,
-        max_outage=target,
-        seed=0,
-    )
+def _arms(beams: Beams) -> Profile:
+    return Profile(name="arena", preset=PRESET, beams=beams.count, neighbours=neighbours(beams))

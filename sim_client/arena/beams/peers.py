@@ -18,7 +18,8 @@ from linkpilot.sim_client.arena.beams.rules import (
     play_sweeps,
 )
 from linkpilot.sim_client.arena.cellular import PRESET
-from linkpilot.sim_client.arena.peers import Result
+from linkpilot.sim_client.arena.peers import BOLD_TARGET_SHARES, Result, best_of
+from linkpilot.sim_client.objective import Objective
 from linkpilot.sim_client.olla import OllaRule, ladder_of, new_olla
 
 BETTER_PEER = "better of the two"
@@ -48,33 +49,43 @@ _SAMPLING: Axes = (
 
 
 def peer_results(
-    case: BeamCase, max_outage: float, declared: bool, *, bandits: bool = True
+    case: BeamCase,
+    max_outage: float,
+    declared: bool,
+    *,
+    bandits: bool = True,
+    objective: Objective | None = None,
 ) -> dict[str, Result]:
     preset = get_preset(PRESET)
     rates, ladder = np.array(preset.rates), ladder_of(preset.rates, preset.thresholds_db)
     course = case.course
+    shares, steps_db = _OLLA
+    tuned: Axes = ((*shares, *BOLD_TARGET_SHARES), steps_db) if objective else _OLLA
 
     def sweeps(target_share: float, step_db: float, *settings: float) -> Result:
         olla = new_olla([OllaRule(target_share * max_outage, step_db, stops_at_ends=True)], ladder)
-        return case.score(play_sweeps(course, ladder, olla, Sweeping(*settings), declared))
+        return case.score(
+            play_sweeps(course, ladder, olla, Sweeping(*settings), declared), objective
+        )
 
     def thompson(target_share: float, step_db: float, *settings: float) -> Result:
         rule = OllaRule(target_share * max_outage, step_db, stops_at_ends=True)
         ollas = np.repeat(new_olla([rule], ladder), course.snr_db.shape[1])
         rng = np.random.default_rng(0)
         return case.score(
-            play_discounted_thompson(course, rates, ladder, ollas, Sampling(*settings), rng)
+            play_discounted_thompson(course, rates, ladder, ollas, Sampling(*settings), rng),
+            objective,
         )
 
-    periodic, settings = _search(sweeps, (*_OLLA, *_PERIODIC))
-    recovering, _ = _search(sweeps, (*_OLLA, *_PERIODIC, *_RECOVERING), settings)
+    periodic, settings = _search(sweeps, (*tuned, *_PERIODIC))
+    recovering, _ = _search(sweeps, (*tuned, *_PERIODIC, *_RECOVERING), settings)
     named = {SWEEPS: periodic}
     if bandits:
-        named[THOMPSON], _ = _search(thompson, (*_OLLA, *_SAMPLING))
+        named[THOMPSON], _ = _search(thompson, (*tuned, *_SAMPLING))
     return {
-        BETTER_PEER: max(named.values()),
+        BETTER_PEER: best_of(named.values()),
         **named,
-        RECOVERY: max(periodic, recovering),
+        RECOVERY: best_of([periodic, recovering]),
     }
 
 
@@ -88,5 +99,5 @@ def _search(
         before = best
         for index in reversed(range(len(axes))):
             others = [(*best[:index], each, *best[index + 1 :]) for each in axes[index]]
-            best = max([best, *others], key=lambda each: played(*each).goodput)
+            best = max([best, *others], key=lambda each: played(*each).rank)
     return played(*best), best

@@ -11,15 +11,14 @@ from linkpilot.sim_client.arena.wifi.medium import (
     new_attempts,
     send,
 )
-from linkpilot.sim_client.guest import unique_name
 
 
-def play_pilot(
-    pilot: Pilot, medium: Medium, preset: Preset, policy: str, max_outage: float
-) -> Attempts:
-    name = unique_name("arena")
-    arms = vars(preset) | {"rates": lossless_mbps(medium).tolist()}
-    pilot.put_profile(Profile(name=name, **arms, policy=policy, max_outage=max_outage, seed=0))
+def arms_of(medium: Medium, preset: Preset) -> Profile:
+    return Profile(name="arena", **vars(preset) | {"rates": lossless_mbps(medium).tolist()})
+
+
+def play_pilot(pilot: Pilot, medium: Medium, profile: Profile) -> Attempts:
+    name = pilot.put_profile(profile).name
     attempts, turn, outcomes, link = new_attempts(medium), 0, None, np.zeros(1, np.uint64)
     try:
         while is_running(medium, attempts, turn):

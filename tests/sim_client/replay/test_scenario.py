@@ -6,6 +6,7 @@ import pytest
 from linkpilot.api import InvalidError
 from linkpilot.sim_client.logs.columns import Hints
 from linkpilot.sim_client.logs.log import read_log
+from linkpilot.sim_client.objective import Objective
 from linkpilot.sim_client.replay.scenario import replay_scenario
 from linkpilot.sim_client.run import Run, Setting
 from linkpilot.sim_client.scenario import Conditions
@@ -15,13 +16,14 @@ TRACES = Path(__file__).parents[4] / "shared" / "traces"
 
 @pytest.fixture
 def replay(engine, tmp_path):
-    def replay(source, hints=None, policies=(), **options):
+    def replay(source, hints=None, policies=(), objective=None, **options):
         if isinstance(source, dict):
             rows = np.column_stack(list(source.values()))
             np.savetxt(tmp_path / "log.csv", rows, "%g", ",", header=",".join(source), comments="")
             source = tmp_path / "log.csv"
         with read_log(source, hints) as log:
-            run = Run(replay_scenario(log, Conditions(), **options), Setting(policies=policies))
+            scenario = replay_scenario(log, Conditions(objective=objective), **options)
+            run = Run(scenario, Setting(policies=policies))
             run.play(engine)
         report = run.report()
         return report, {each.name: each for each in report.results}
@@ -39,6 +41,31 @@ def test_segments_come_to_what_one_link_does(replay):
     assert "segments" not in " ".join(whole.modelled)
     for name in ("tracker", "olla-sionna", "oracle"):
         assert by_segments[name].goodput == pytest.approx(by_one_link[name].goodput, rel=0.01)
+
+
+def test_an_objective_is_taken_of_the_whole_log_and_not_of_each_segment(replay):
+    time_s = np.arange(10_000) * 0.002
+    log = {"time_s": time_s, "snr_db": np.where(time_s < 8, 5, 25)}
+    report, results = replay(log, objective=Objective(objective="lower-tail"))
+    assert "segments" in report.modelled[-1]
+    _, weak = replay({"time_s": [0, 1, 2], "snr_db": [5] * 3}, objective=report.objective)
+    assert weak["oracle"].value <= results["oracle"].value < 1.1 * weak["oracle"].value
+
+
+def test_a_log_of_packets_with_no_error_curves_is_scored_without_the_tracker(replay):
+    row = np.arange(3000)
+    rates, acked = np.array([2.0, 3.0])[row % 2], (row % 2 == 0) | (row % 10 < 6)
+    log = {"time_s": row * 0.001, "rate_mbps": 1001 * rates, "ack": acked}
+    _, results = replay(log, objective=Objective(objective="upper-tail"))
+    assert list(results) == ["param-ucb-m", "minstrel-ht", "oracle"]
+    assert results["oracle"].value / 1001 == pytest.approx(2.1667, rel=0.01)  # the paper's example
+
+
+def test_a_dead_link_never_delivers(replay, recwarn):
+    log = {"time_s": [0, 1, 2], "snr_db": [-45] * 3}
+    _, results = replay(log, objective=Objective(loss="delivery-time"))
+    assert {(each.value, each.gain) for each in results.values()} == {(np.inf, None)}
+    assert not recwarn.list
 
 
 def test_nothing_is_sent_in_a_gap_and_the_report_says_so(replay):
