@@ -21,6 +21,7 @@ from linkpilot.sim_client.objective import Objective
 from linkpilot.sim_client.scoring import delivery_cost, delivery_time_quantile, value_of
 
 _FRANK_WOLFE_STEPS = 2_000  # the error falls as their inverse
+_LEAST_TAIL = 1e-10  # over a narrower width, rounding would swamp a slope
 _DELIVERY_QUANTILES = 48
 
 
@@ -93,10 +94,12 @@ def _frank_wolfe(kind: int, parameter: float, rates: Floats, rising: Ints, acks:
                 2 * (turn + 1) / (_FRANK_WOLFE_STEPS * (_FRANK_WOLFE_STEPS + 1))
             )
             delivered[best] += step * acks[context, best]
-        tail, rate_below, worth_below = delivered.sum(), 0.0, 0.0
-        for arm in rising:
-            low, high = max(tail - step, 0.0), min(tail + step, 1.0)
+        tails, rate_below, worth_below = np.cumsum(delivered[rising[::-1]])[::-1], 0.0, 0.0
+        for place, arm in enumerate(rising):
+            tail = tails[place]
+            width = step * max(tail, _LEAST_TAIL)
+            low, high = max(tail - width, 0.0), min(tail + width, 1.0)
             slope = (distort(kind, parameter, high) - distort(kind, parameter, low)) / (high - low)
             worth[arm] = worth_below + slope * (rates[arm] - rate_below)
-            tail, rate_below, worth_below = tail - delivered[arm], rates[arm], worth[arm]
+            rate_below, worth_below = rates[arm], worth[arm]
     return shares

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from linkpilot.api import Profile
+from linkpilot.api import Profile, get_preset
 from linkpilot.policies.preference import Distortion
 from linkpilot.sim_client.objective import Objective
 from linkpilot.sim_client.objective_oracle import best_shares
 from linkpilot.sim_client.scoring import gain, value_of
+from linkpilot.sim_client.solving import success_chances
 
 RATES = np.array([3, 1, 2, 5.0])
 SENT, SUCCESS = np.array([300, 100, 500, 100.0]), np.array([0.8, 1, 0.95, 0.3])
@@ -76,6 +77,16 @@ def test_on_a_still_channel_the_oracle_is_the_exact_optimum_of_a_preference(name
         exact = Distortion(name).best_mixture(RATES, success[0]).value
         found = oracle_value(filled(objective=name), np.ones(1), success)
         assert found == pytest.approx(exact, rel=2e-4)
+
+
+@pytest.mark.parametrize("snr_db", [3, 12, 21])
+def test_the_oracle_finds_the_rare_high_rates_that_power_rewards(snr_db):
+    preset, objective = get_preset("nr-table2"), filled(objective="power", objective_parameter=0.3)
+    rates = np.array(preset.rates)
+    success = success_chances(np.array(preset.thresholds_db), snr_db, 2, None)
+    (shares,) = best_shares(objective, rates, np.ones(1), success[None])
+    exact = Distortion("power", 0.3).best_mixture(rates, success).value
+    assert value_of(objective, rates, shares, shares * success) == pytest.approx(exact, rel=0.003)
 
 
 def test_on_a_still_channel_the_oracle_has_the_least_delivery_time_of_any_rate():
