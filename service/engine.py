@@ -23,7 +23,7 @@ from linkpilot.api.request import Step, checked_step, method
 from linkpilot.api.rows import Decisions, warn_of_rejected
 from linkpilot.service import inspection
 from linkpilot.service.cell import Cell
-from linkpilot.service.clock import Time
+from linkpilot.service.clock import UNDATED, Time
 from linkpilot.service.inspection import View
 from linkpilot.service.ledger import Total
 from linkpilot.service.limits import Limits
@@ -158,6 +158,7 @@ class Engine:
         if cell is None or table is None:
             cell, table = site.draft(step.cell, step.profile)
         is_repeat = step.source != "" and cell.retries.is_repeat(step)
+        is_dated = step.time_s is not None
         if is_repeat:
             step = step._replace(outcomes=None, measurements=None, reset=NO_IDS, time_s=None)
         server_s, step_s = site.server_clock_s(), step.time_s
@@ -166,6 +167,8 @@ class Engine:
         rows_s = _times_on_rows(step) if step_s is None else NO_FLOATS
         before = cell.time_of(step.profile, server_s)
         after = before.after_step(server_s, step_s, rows_s, table.idle_s)
+        if is_dated and after.dated_by == UNDATED:
+            after = after._replace(dated_by=after.current)  # its links still go by its clock
         return Admitted(step, cell, table, after, is_repeat)
 
     def _commit(self, step: Step, admitted: Admitted, decisions: Decisions) -> None:
