@@ -228,10 +228,12 @@ def update(
     one_edge: bool,
     is_report: float,
     jump_window_s: float,
+    unreported: float,
 ) -> tuple[Lanes, Surprise]:
     """Condition on evidence, with and without a jump, and return each filter's likelihood.
 
     `one_edge` promises that `above` equals `inside`. `is_report` is 1 if the bias applies, else 0.
+    `unreported` is 1 if the bias undoes any jump in the level, else 0.
     """
     mean_db, variance, gain = margin(filters, seen, evidence.anchor_db - is_report * bank.bias)
     a, b = gain * seen.from_fade, gain * seen.from_slope
@@ -248,6 +250,8 @@ def update(
     fade_jump = filters.fade_jump * most(1 - bank.ff / _MAX_VARIANCE, 0)
     level_by, fade_by, bias_by = level_jump, a * fade_jump, is_report * bias_jump
     wider = variance + level_by + a * fade_by + bias_by
+    undone = unreported * level_jump
+    bias_by -= undone
     chance = least(filters.jump_hz * jump_window_s, _MAX_JUMP_CHANCE)
 
     calm, calm_first, calm_second = _likelihood(
@@ -278,10 +282,13 @@ def update(
     bc, bk = shared * bias + cross * bias_by, cross * bias + own * bias_by
     bank.ll = most(bank.ll + level * lc + level_by * lk + jumped * level_jump, _MIN_VARIANCE)
     bank.ff = most(bank.ff + fade * fc + fade_by * fk + jumped * fade_jump, _MIN_VARIANCE)
-    bank.bb = most(bank.bb + bias * bc + bias_by * bk + jumped * bias_jump, _MIN_VARIANCE)
+    bank.bb = most(
+        bank.bb + bias * bc + bias_by * bk + jumped * (bias_jump + undone),
+        _MIN_VARIANCE,
+    )
     bank.ss = most(bank.ss + slope * slope * shared, _MIN_VARIANCE)
     bank.lf += level * fc + level_by * fk
-    bank.lb += level * bc + level_by * bk
+    bank.lb += level * bc + level_by * bk - jumped * undone
     bank.fb += fade * bc + fade_by * bk
     bank.ls += slope * lc
     bank.fs += slope * fc

@@ -33,6 +33,9 @@ CLOCK_FIELDS = [
 # A clock that stands still, or a simulator that outruns the wall clock, still ages its links.
 _NOMINAL_SLOT_S = 0.0005
 _SHORTEST_SLOT_S = 0.0004
+# Frames further apart count as this far apart. The filters then span links from still to wholly
+# new at each frame, and a link's own steadiness chooses among them, whatever its frames' spacing.
+_LONGEST_SLOT_S, _SPARSE_SLOT_S = 0.1, 0.06
 _ROUNDS_REMEMBERED = 16
 _LONGEST_ROUND = 4.0  # times the usual one: anything longer is a pause in traffic
 _MARKER_PATIENCE_S = 0.02
@@ -53,13 +56,29 @@ def start_clock(link: Row, now_s: float) -> None:
 
 
 @inlined
+def keep_pace(link: Row, now_s: float) -> None:
+    """Call this before anything else is told the time."""
+    if slot_s(link) > _SPARSE_SLOT_S:
+        latest_s = max(link.round_at_s, link.bank_s) + _LONGEST_SLOT_S
+        link.skew_s = min(link.skew_s, latest_s - now_s)
+
+
+@inlined
+def _paced_s(link: Row, time_s: float, now_s: float) -> float:
+    """What is late by a frame stays so, when frames are brought closer."""
+    return max(time_s, now_s - _LONGEST_SLOT_S) if slot_s(link) > _SPARSE_SLOT_S else time_s
+
+
+@inlined
 def time_of_outcome(link: Row, arm: int, count: float, time_s: float, now_s: float) -> float:
     """Count transmissions into their round, and return the middle of when they were sent."""
+    keep_pace(link, now_s)
     link.untimed = time_s >= now_s
     if link.advised_in_round > 0 or now_s + link.skew_s > link.round_at_s:
         _open_round(link, count, now_s)
     link.sent_in_round += count
     if not link.untimed:
+        time_s = _paced_s(link, time_s, now_s)
         link.delay_s = max(now_s - time_s, (1 - _DELAY_GAIN) * link.delay_s)
         return float(time_s + link.skew_s)
     if arm == link.marker:
@@ -72,10 +91,11 @@ def time_of_outcome(link: Row, arm: int, count: float, time_s: float, now_s: flo
 @inlined
 def time_of_report(link: Row, time_s: float, now_s: float) -> float:
     """A report without a time is taken to be as late as the newest outcome without one."""
+    keep_pace(link, now_s)
     late_s = 0.0
     if link.untimed and time_s >= now_s:
         late_s = min(max(link.delay_s - held_s(link), 0.0), _LATEST_REPORT_S)
-    return float(time_s + link.skew_s - late_s)
+    return float(_paced_s(link, time_s, now_s) + link.skew_s - late_s)
 
 
 @inlined
@@ -86,6 +106,7 @@ def _open_round(link: Row, count: float, now_s: float) -> None:
         link.skew_s += nominal_s - elapsed_s
         elapsed_s = nominal_s
     link.round_at_s = now_s + link.skew_s
+    elapsed_s = min(elapsed_s, _LONGEST_SLOT_S * max(count, link.sent_in_round))
     link.rounds = min(link.rounds + 1, _ROUNDS_REMEMBERED)
     gain = 1 / link.rounds
     if link.rounds > 1:
@@ -106,6 +127,11 @@ def note_advice(link: Row, arm: int, now_s: float) -> None:
         link.marker, link.marker_at_s = _NO_MARKER, link_s
     if link.marker == _NO_MARKER and not _was_advised(link, arm):
         link.marker, link.marker_at_s = arm, link_s
+    expect_outcome(link, arm)
+
+
+@inlined
+def expect_outcome(link: Row, arm: int) -> None:
     link.advised_lately |= 1 << (arm & 31)
 
 

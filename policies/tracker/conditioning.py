@@ -25,11 +25,13 @@ from linkpilot.policies.tracker.clock import (
 )
 from linkpilot.policies.tracker.evidence import (
     MOST_REPORTS,
+    VERY_LATE_S,
     at_least_above,
     counted_outcomes,
     moved_since,
     refitted,
     report,
+    reports_each_outcome,
     single_outcome,
     trail_reports,
 )
@@ -49,6 +51,7 @@ _FIRST_FLOOR_WORTH = 20.0  # transmissions
 _FIRST_NOISE_WORTH = 10.0  # reports
 _INTERLEAVED = 4.0  # a few transmissions are unlikely to have been spread over a long round
 _REPORT_LASTS_S = 0.5
+_UNREPORTED_JUMP_S = 0.01  # how long such a jump may have gone unseen
 
 
 class Heard(NamedTuple):
@@ -85,8 +88,13 @@ def condition_on_outcome(link: Link, heard: Heard) -> Verdict:
     # A rise goes unseen while ACKs are expected anyway, so a bold ACK may be showing an old one.
     unseen_s = tuning.unseen_rise * own.since_nack_s * (1 - heard.lost) * (1 - clear)
     window_s = elapsed_s + tuning.least_window_s + unseen_s
+    # Reports in every slot would show any jump, so one that only outcomes show is in the bias.
+    is_reported = reports_each_outcome(own) and own.outcome_lag_s < VERY_LATE_S
+    window_s += is_reported * _UNREPORTED_JUMP_S
     likelihood, surprise = _checked(
-        own, tuning, update(own, tuning, seen, evidence, heard.worth == 1, 0.0, window_s)
+        own,
+        tuning,
+        update(own, tuning, seen, evidence, heard.worth == 1, 0.0, window_s, 1.0 * is_reported),
     )
     # Online EM for the floor: it takes the blame as far as the SNR was high enough.
     high = least(evidence.above * curve / likelihood, 1)
@@ -142,7 +150,7 @@ def learn_report(own: Row, tuning: Row, measurement: Row, now_s: float) -> None:
     evidence = report(own, tuning, measurement.low_db, measurement.high_db)
     window_s = tuning.report_window * abs(taken_s - own.report_at_s) + tuning.least_window_s
     likelihood, surprise = _checked(
-        own, tuning, update(own, tuning, seen, evidence, False, 1.0, window_s)
+        own, tuning, update(own, tuning, seen, evidence, False, 1.0, window_s, 0.0)
     )
     likelihood = reweigh(own, tuning, likelihood, _forgotten(tuning, elapsed_s))
     share_bias(own)

@@ -6,7 +6,7 @@ import numpy as np
 
 from linkpilot.policies.jit import inlined
 from linkpilot.policies.tracker.bank import Evidence, Surprise
-from linkpilot.policies.tracker.history import DB_STEP
+from linkpilot.policies.tracker.history import DB_STEP, GAP_STEP_S
 from linkpilot.policies.tracker.lanes import Lanes, Row, if_positive, least, most, total
 from linkpilot.policies.tracker.normal import exp, log, rough_quantile
 from linkpilot.policies.tracker.packing import in_steps
@@ -22,6 +22,7 @@ REPORT_FIELDS = [
 
 MOST_REPORTS = 60_000
 VERY_LATE_S = 0.03
+_CONSTANT_REPORTS_S = 0.0012
 _RAREST = 1e-4
 _COARSEST_STEP_DB = 2.0
 _FINEST_STEP_DB = 0.15
@@ -90,6 +91,11 @@ def report(link: Row, filters: Row, low_db: float, high_db: float) -> Evidence:
         most(filters.report_outliers, above),
         zero + link.report_noise,
     )
+
+
+@inlined
+def reports_each_outcome(link: Row) -> bool:
+    return bool(link.reports > 1 and link.report_gap * GAP_STEP_S < _CONSTANT_REPORTS_S)
 
 
 @inlined

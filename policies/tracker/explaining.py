@@ -5,7 +5,7 @@ import numpy as np
 from linkpilot.policies.interface import Blocked, Explanation, Floats, Records
 from linkpilot.policies.jit import kernel
 from linkpilot.policies.tracker.choosing import current_price
-from linkpilot.policies.tracker.clock import uses_per_advice
+from linkpilot.policies.tracker.clock import keep_pace, uses_per_advice
 from linkpilot.policies.tracker.floor import likely_floor
 from linkpilot.policies.tracker.ladder import health
 from linkpilot.policies.tracker.lanes import total
@@ -61,6 +61,7 @@ def _describe(
 ) -> tuple[float, ...]:
     link = link_at(links, rungs, groups, tuning, ladder, blocked, 0)
     own = link.own
+    keep_pace(own, now_s)
     ahead_s = max(now_s + own.skew_s - own.bank_s, 0.0)
     price = current_price(link, uses_per_advice(own))
     space = np.empty(SPACE, np.int16)

@@ -16,11 +16,12 @@ import numpy as np
 
 from linkpilot.policies.jit import inlined, vector_helper
 from linkpilot.policies.tracker.clock import slot_s
+from linkpilot.policies.tracker.evidence import reports_each_outcome
 from linkpilot.policies.tracker.extremes import landmarks_db
 from linkpilot.policies.tracker.features import describe_moment, describe_statistics
-from linkpilot.policies.tracker.history import GAP_STEP_S, SHARE_STEP
+from linkpilot.policies.tracker.history import SHARE_STEP
 from linkpilot.policies.tracker.ladder import health
-from linkpilot.policies.tracker.lanes import LANES, Lanes, Row, if_positive, most, total, within
+from linkpilot.policies.tracker.lanes import LANES, Lanes, if_positive, most, total, within
 from linkpilot.policies.tracker.layers import Shorts
 from linkpilot.policies.tracker.network import characterise, evaluate
 from linkpilot.policies.tracker.normal import exp
@@ -45,7 +46,6 @@ _PEAK_ODDS = np.exp(np.array([-3.5, -1.5, 0, 1.5, 3, 4.5] + [0] * 10, np.float32
 _FIXED_UNITS_DB = np.array([0] * 8 + [2] * 8, np.float32)  # of the curves that lie at landmarks
 
 HOPELESS_PROBE = 0.01  # as a chance of an ACK
-_CONSTANT_REPORTS_S = 0.0012
 _PLAIN_HEIGHT = 0.4  # of every bump, where the bank forecasts alone
 _MOST_UNHEARD = 10.0  # decisions
 _STILL_FADE_VARIANCE, _WEARYING_RISK = 0.7, 0.04
@@ -68,7 +68,9 @@ def consult(
 ) -> tuple[Outlook, Counsel]:
     own, tuning = link.own, link.tuning
     news_unit = _news_unit(link, ahead_s, held, price)
-    if _reports_each_outcome(own):
+    # Such a report is an effective SINR, which moves with the rate that was sent. The network would
+    # take its own choices for fading.
+    if reports_each_outcome(own):
         return view, Counsel(_PLAIN_HEIGHT * load(BUMP_UNITS, 0), news_unit, 0.0, 1.0)
     network = tuning.network_for_reports if own.reports > 0 else tuning.network_for_acks
     number = 2 * tuning.strict + (own.reports > 0)
@@ -84,15 +86,6 @@ def consult(
     curves = read_curves(outputs, landmarks_db(own, origin_db) + raised_db, unit_db)
     floor = read_floor(outputs, total(own.weight * own.floor))
     return with_curves(view, curves, 1 - floor), counsel
-
-
-@inlined
-def _reports_each_outcome(own: Row) -> bool:
-    """Such a report is an effective SINR, which moves with the rate that was sent.
-
-    The network would take its own choices for fading.
-    """
-    return bool(own.reports > 1 and own.report_gap * GAP_STEP_S < _CONSTANT_REPORTS_S)
 
 
 @inlined

@@ -13,6 +13,7 @@ from linkpilot.policies.jit import inlined, vector_helper
 from linkpilot.policies.tracker.bank import mean_snr_db
 from linkpilot.policies.tracker.beams.belief import blur, bump, useless
 from linkpilot.policies.tracker.beams.state import BeamLink, beam_at, neighbours_of
+from linkpilot.policies.tracker.clock import keep_pace
 from linkpilot.policies.tracker.lanes import Lanes, total
 
 _SPREAD_EVERY_S = 0.008  # wandering is slow, so it is done in fewer and larger steps
@@ -43,6 +44,7 @@ def start_search(link: BeamLink, now_s: float) -> None:
 def age_beams(link: BeamLink, now_s: float) -> None:
     """Bring every belief up to the link's own time."""
     search = link.search
+    keep_pace(link.serving.own, now_s)
     link_s = now_s + link.serving.own.skew_s
     if link_s <= search.aged_s:
         return

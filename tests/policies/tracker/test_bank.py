@@ -25,7 +25,7 @@ def condition(banks, tuning, low_db, high_db, below, inside, above, is_report):
     edges = zero + low_db, zero + high_db
     evidence = Evidence(edges[0], *edges, zero + below, zero + inside, zero + above, zero + NOISE)
     bank.floor = update(
-        bank, filters, forecast(bank, filters, 0.0), evidence, False, is_report, 1.0
+        bank, filters, forecast(bank, filters, 0.0), evidence, False, is_report, 1.0, 0.0
     )[0]
 
 

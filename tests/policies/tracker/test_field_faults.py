@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from scenario import GOOD, Scenario, curves
+from scenario import GOOD, SLOT_S, Scenario, curves
 
 from linkpilot.api import PRESET_NAMES, Flag, Kind, Measurements, Outcomes, get_preset
 
@@ -189,3 +189,14 @@ def test_an_arm_that_failed_early_is_found_again(engine, policy):
     scenario.play(later * (np.arange(4) != best[:, None]), 2000)
     played = scenario.play(later, 5500)
     assert (played.arms[5000:] == best).mean(axis=0).min() > 0.8
+
+
+@pytest.mark.parametrize("late_slots", [0, 6])
+def test_acks_overrule_a_report_that_is_far_too_high_in_every_slot(engine, late_slots):
+    scenario, success, shares = Scenario(engine, LINKS), curves(HIGH_DB - 6), []
+    for slot in range(256):
+        taken_s = (slot - late_slots) * SLOT_S
+        reports = Measurements(scenario.links, 40.0, time_s=taken_s)
+        engine.step("test", measurements=reports, time_s=slot * SLOT_S)
+        shares.append(scenario.play(success, 1).shares[0])
+    assert np.mean(shares[56:]) >= GOOD
