@@ -18,7 +18,14 @@ from linkpilot.policies.always_on.memory import (
     restart,
     signals_change,
 )
-from linkpilot.policies.always_on.outage import aim, allowed_outage, charge, judge_target
+from linkpilot.policies.always_on.outage import (
+    aim,
+    allowed_outage,
+    begin_round,
+    charge,
+    judge_target,
+    must_be_safe,
+)
 from linkpilot.policies.always_on.plan import answer, next_arm, prepare, set_part
 from linkpilot.policies.always_on.policy import AlwaysOn
 from linkpilot.policies.always_on.regret import book_regret, is_due_to_count_regret, write_totals
@@ -109,11 +116,13 @@ def _choose(
     hull: Ints,
 ) -> None:
     settings, hopes, modest = all_settings[0], scratch[0], scratch[1]
+    is_goodput, max_outage, is_limited = settings["kind"] == GOODPUT, settings["parameter"], False
     for row in range(len(choices)):
         choice = choices[row]
         slot, choice["exploring"] = choice["slot"], False
         link = links[slot]
         prepare(link, arms, blocked, slot, settings, hold)
+        begin_round(link, hold * chosen.shape[1])
         for turn in range(chosen.shape[1]):
             if link["staleness"] >= 1:
                 link["staleness"] = 0.0
@@ -122,11 +131,17 @@ def _choose(
                 write_hopes(link, known, barred, rates, rungs, starts, hold, hopes)
                 write_modest_estimates(known, barred, modest)
                 solving = _Solving(rates, order, hopes, modest, hull)
-                if settings["kind"] == GOODPUT:
+                if is_goodput:
                     _plan_goodput(link, known, plans[slot], settings, solving)
                 else:
                     _plan_preference(link, known, plans[slot], settings, solving)
+            committed = link["per_round"] * (turn + 1) / chosen.shape[1]
+            is_limited = is_goodput and must_be_safe(link, arms[slot], max_outage, committed)
+            if is_limited:
+                set_part(plans[slot, 0], arms[slot], link["anchor"], 1.0, 0.0)
+                link["parts"], link["since_probe"] = 1, 0
             chosen[row, turn] = next_arm(link, arms, plans, blocked, rates, settings, choice)
+        link["staleness"] += is_limited
         choice["unreachable"] = link["allowed_outage"] > 0
 
 

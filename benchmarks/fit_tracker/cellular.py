@@ -20,7 +20,7 @@ from linkpilot.sim_client.oracle import best_map, snr_bins
 FITTED_NAMES = (
     *("price", "held_price", "top_rate_share", "least_doubt_db", "rate_memory"),
     *("debt_scale", "debt_scale_growth", "most_pressure", "settling", "settled_range"),
-    *("foresight", "foresight_prior", "disaster", "instalments", "reserve", "held_burst"),
+    *("foresight", "foresight_prior", "reserve", "held_burst"),
     *("saving", "slack", "guard_price", "guard_db", "daring", "probe_shadow", "optimism"),
 )
 _ORACLE_SLOTS = 6_000

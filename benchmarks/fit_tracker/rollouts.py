@@ -162,7 +162,7 @@ def _decide(link, run, player, whim, table):
     """
     own, ladder, top = link.own, link.ladder, len(link.ladder) - 1
     held, price = uses_per_advice(own), _price(run) * player.usual_rate
-    own.debt = 0  # no target is kept here, so nothing may call up the guard
+    own.debt = own.queue = 0  # no target is kept here, so nothing may call up the guard
     ahead_s = lead_s(link, held, run.now_s) + run.decided % run.schedule * slot_s(own)
     plan = look_ahead(link, ahead_s, held, price, player.space)
     note_doubt(own, link.tuning, plan.doubt_db, held)

@@ -73,7 +73,6 @@ LIMITS = {
     "tally_decay": (1e-6, 0.1),
     "tally_hope": (0.01, 0.9),
     "tally_kept_on_moving": (0.1, 1),
-    "instalments": (0.1, 0.8),
     "guard_db": (0.02, 2),
     "curve_gain": (1e-4, 0.3),
     "report_gain": (1e-3, 0.3),

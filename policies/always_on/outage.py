@@ -12,6 +12,7 @@ from linkpilot.policies.always_on.state import Record
 from linkpilot.policies.bernoulli import kl
 from linkpilot.policies.interface import Floats, Records
 from linkpilot.policies.jit import borrowing, inlined, kernel
+from linkpilot.policies.outage import enqueue, headroom, reserve
 
 _MOST_BEYOND_DEEP = 100.0  # NACKs; the rest is forgiven, so that repayment is never long
 _DEBT_PER_PLAN = 4.0
@@ -82,6 +83,7 @@ def charge(link: Record, outcome: Record, advised: bool, settings: Record) -> No
     transmissions = outcome["acks"] + outcome["nacks"]
     if not advised:
         link["debt"] /= 1 + transmissions / _SHADOW_LIFETIME
+        link["queue"] = min(link["queue"], link["debt"] - _saved(link, settings))
         return
     link["row_size"] += (transmissions - link["row_size"]) / 8
     overspent = outcome["nacks"] - allowed_outage(link, settings["parameter"]) * transmissions
@@ -90,9 +92,33 @@ def charge(link: Record, outcome: Record, advised: bool, settings: Record) -> No
     most = settings["deep_debt"] + _MOST_BEYOND_DEEP + 2 * link["row_size"]
     if outcome["aggregate"]:
         overspent /= max(link["row_size"], transmissions / 4)
-    debt = min(max(link["debt"] + overspent, 0.0), most)
+    sent, max_outage = 1.0 if outcome["aggregate"] else transmissions, settings["parameter"]
+    excess = outcome["nacks"] / transmissions - (allowed_outage(link, max_outage) - max_outage)
+    excess *= outcome["arm"] != link["anchor"]
+    saved = _saved(link, settings)
+    link["in_round"] += sent
+    enqueue(link, max_outage, sent, sent * excess, link["per_round"])
+    debt = min(max(link["debt"] + overspent + _saved(link, settings) - saved, 0.0), most)
     link["staleness"] += abs(debt - link["debt"]) / _DEBT_PER_PLAN
     link["debt"] = debt
+
+
+@inlined
+def begin_round(link: Record, told: int) -> None:
+    """A caller may hold its advice without saying so, and then does as it did last time."""
+    link["per_round"], link["in_round"] = max(told, link["in_round"]), 0.0
+
+
+@inlined
+def _saved(link: Record, settings: Record) -> float:
+    return reserve(link, settings["parameter"], max(link["per_round"], 1.0))
+
+
+@inlined
+def must_be_safe(link: Record, arms: Records, max_outage: float, committed: float) -> bool:
+    """An anchor that fails is no refuge, and would stop the search for a beam that works."""
+    is_sound = _may_reach(arms[link["anchor"]], 1 - max_outage)
+    return is_sound and committed > headroom(link, max_outage, link["per_round"])
 
 
 @kernel

@@ -83,8 +83,9 @@ def next_arm(
         arm = part["arm"]
         choice["exploring"] |= part["exploring"]
     _issue(link, arms[slot, arm])
+    link["former_arm"] = -1
     if arm != link["held_arm"]:
-        link["held_arm"] = -1
+        link["former_arm"], link["held_arm"] = link["held_arm"], -1
     link["since_expiry"] += 1
     if link["since_expiry"] >= IN_FLIGHT_HALF_LIFE:
         _expire(link, arms[slot])
@@ -141,4 +142,4 @@ def answer(link: Record, arm: Record, outcome: Record, probe_gap: int) -> bool:
     answered = 1 if outcome["aggregate"] else outcome["acks"] + outcome["nacks"]
     arm["in_flight"] = max(arm["in_flight"] - answered, 0)
     arm["unanswered"] = max(arm["unanswered"] - answered, 0)
-    return bool(advised)
+    return bool(advised or outcome["arm"] == link["former_arm"])

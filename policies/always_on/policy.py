@@ -65,7 +65,7 @@ class AlwaysOn(Policy[State]):
 
     def reset(self, state: State, slots: Ints, seeds: NDArray[np.uint64], now_s: float) -> None:
         clear_rows(state, slots)
-        state.links["held_arm"][slots] = -1
+        state.links["held_arm"][slots] = state.links["former_arm"][slots] = -1
         state.links["staleness"][slots] = 1
         state.arms["upper"][slots] = np.nan
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linkpilot.policies.interface import Records
+from linkpilot.policies.outage import QUEUE_FIELDS
 
 Record = Any
 """One element of a record array. Inside a kernel it is a reference, not a copy."""
@@ -27,6 +28,7 @@ ARM = np.dtype(
 LINK = np.dtype(
     [
         ("plan_key", np.uint64),  # the targets, hold and allowed arms that the plan was made for
+        *QUEUE_FIELDS,
         ("staleness", np.float32),  # the plan is remade at 1
         ("fall", np.float32),  # evidence, in nats, that the channel has become worse
         ("remembered", np.float32),  # outcomes over all arms, when the bounds were last dropped
@@ -37,12 +39,15 @@ LINK = np.dtype(
         ("debt", np.float32),  # NACKs beyond the target
         ("allowed_outage", np.float32),  # above max_outage while that is unreachable; else 0
         ("row_size", np.float32),  # the usual count in an outcome
+        ("per_round", np.float32),  # transmissions that may follow the last decision
+        ("in_round", np.float32),  # those heard of since
         ("steady", np.float32),  # age since anything surprising; memory lengthens with it
         ("unaged_rows", np.int32),
         ("since_probe", np.int32),  # decisions
         ("since_expiry", np.int16),
         ("probed_arm", np.int16),
         ("held_arm", np.int16),  # the last outcome's, if advised and still so; else -1
+        ("former_arm", np.int16),  # held until the last decision, so its outcomes are in flight
         ("fallback", np.int16),
         ("anchor", np.int16),  # the lowest allowed rate beside the best arm
         ("leader", np.int16),  # the arm with the most estimated goodput

@@ -1,7 +1,7 @@
 """The policy for moving channels: estimate the SNR that all rates share, and price outages.
 
 `bank` holds the filters and `conditioning` feeds them. `learning` and `choosing` are the two
-verbs for one link, `learnt` is the network's part in a decision, `price` keeps the target, and
+verbs for one link, `learnt` is the network's part in a decision, `price` steers to the target, and
 `tuning` names every fitted constant.
 """
 

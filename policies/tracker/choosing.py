@@ -16,6 +16,7 @@ from linkpilot.policies.jit import inlined, vector_helper
 from linkpilot.policies.tracker.clock import (
     by_hold,
     is_unheard,
+    keep_pace,
     note_advice,
     slot_s,
     uses_per_advice,
@@ -43,9 +44,15 @@ from linkpilot.policies.tracker.outlook import (
     success,
 )
 from linkpilot.policies.tracker.packing import scratch
-from linkpilot.policies.tracker.price import note_doubt, outage_price
+from linkpilot.policies.tracker.price import free_turns, note_doubt, outage_price
 from linkpilot.policies.tracker.scouting import is_scout_due, next_scout
-from linkpilot.policies.tracker.state import Link, allows, safest_rung, threshold_db
+from linkpilot.policies.tracker.state import (
+    Link,
+    allows,
+    nominally_safest_rung,
+    safest_rung,
+    threshold_db,
+)
 from linkpilot.policies.tracker.tally import distress
 
 FREE = -1
@@ -79,11 +86,12 @@ class Plan(NamedTuple):
 def advise(link: Link, choice: Row, arms: Ints, hold: int, now_s: float) -> None:
     """Fill one link's CHOICE row and its next arms."""
     own = link.own
+    keep_pace(own, now_s)
     held = max(float(hold), uses_per_advice(own))
     ahead_s = lead_s(link, held, now_s)
     choice.exploring = False
     is_stale, space = True, scratch(SPACE, np.int16)
-    price = current_price(link, held)
+    price, free = current_price(link, held), free_turns(own, link.tuning, held, len(arms))
     for turn in range(len(arms)):
         if is_stale:
             plan = look_ahead(link, ahead_s, held, price, space)
@@ -94,11 +102,15 @@ def advise(link: Link, choice: Row, arms: Ints, hold: int, now_s: float) -> None
                 foresee_dips(own, 1 - success(link, plan.outlook, safest), held)
             choice.unreachable = _is_unreachable(link, plan.chance)
             choice.fallback = link.ladder[_fallback(link, plan.outlook, own.steady_rung)].arm
-        rung = _next_rung(link, plan, held, choice.unreachable)
+        rung = (
+            _next_rung(link, plan, held, choice.unreachable)
+            if turn < free
+            else nominally_safest_rung(link)
+        )
         is_steady = rung == own.steady_rung
         chance = plan.chance if is_steady else chance_of(link, plan.outlook, rung)
         arms[turn] = settle_on(link, plan.outlook, rung, chance, now_s)
-        choice.exploring |= not is_steady
+        choice.exploring |= not is_steady and turn < free
         ahead_s += held * slot_s(own)
         is_stale = ahead_s > plan.ahead_s * _REFORECAST_GROWTH or own.since_probe < 2
         is_stale |= turn % _LONGEST_PLAN == _LONGEST_PLAN - 1 and not link.tuning.contended

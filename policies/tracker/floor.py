@@ -36,6 +36,7 @@ _FORESEEN = 20.0  # transmissions
 _MOST_EXCUSED = 0.6  # of the target, which bounds what a wrong forecast can cost
 _DIPS_PER_SEEN = 2.0  # about as many again come while another arm is in use
 _FIRST_LOSSES, _DIPS_MEMORY = 10.0, 100.0  # in losses allowed
+_NO_DIPS = 1e-9
 _CONFIRMED = 3.0  # losses
 _NEW_FOR = 400.0  # transmissions
 _HIGH_FLOOR, _MOST_LEEWAY = 0.04, 0.5
@@ -103,7 +104,13 @@ def foresee_dips(link: Row, chance: float, held: float) -> None:
 def count_dips(link: Row, tuning: Row, count: float, lost_on_safest: float) -> None:
     memory = min(link.sent + _FIRST_LOSSES / tuning.max_outage, _DIPS_MEMORY / tuning.max_outage)
     link.seen_dips += (lost_on_safest - link.seen_dips) * count / (memory + count)
-    link.seen_dips = max(link.seen_dips, 1e-9)
+    link.seen_dips = max(link.seen_dips, _NO_DIPS)
+
+
+@inlined
+def has_safest_failed(link: Row) -> bool:
+    """Within about 1,000 / max_outage transmissions."""
+    return bool(link.seen_dips > 100 * _NO_DIPS)
 
 
 @inlined

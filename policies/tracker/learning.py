@@ -18,6 +18,7 @@ from linkpilot.policies.tracker.floor import (
     count_dips,
     excused_dips,
     excused_loss,
+    has_safest_failed,
     likely_floor,
     newly_found_floor,
     record_audit,
@@ -31,10 +32,10 @@ from linkpilot.policies.tracker.ladder import (
     learn_rung,
 )
 from linkpilot.policies.tracker.lanes import Row
-from linkpilot.policies.tracker.price import charge, foresee, forgive
+from linkpilot.policies.tracker.price import charge, count_nacks, foresee, forgive, revoke_excuses
 from linkpilot.policies.tracker.regret import book_regret
 from linkpilot.policies.tracker.scouting import look_past_holes, note_scouting
-from linkpilot.policies.tracker.state import Link, safest_rung
+from linkpilot.policies.tracker.state import Link, nominally_safest_rung, safest_rung
 from linkpilot.policies.tracker.tally import distress, weigh_tally
 
 _WEAR_PER_SWEEP = 64.0  # rungs are aged together, once this much has built up
@@ -123,7 +124,7 @@ def _settle(link: Link, heard: Heard, verdict: Verdict) -> None:
     unearned = 1.0 if is_shadowing(own) else newly_found_floor(own, tuning, floor, heard.sent)
     forgive(own, tuning, heard.sent, unearned)
     is_safest = heard.rung == safest_rung(link)
-    count_dips(own, tuning, heard.sent, heard.lost * is_safest)
+    count_dips(own, tuning, heard.sent, heard.lost * (heard.rung == nominally_safest_rung(link)))
     if is_safest:
         excused = heard.lost
         if verdict.clear > _SURE:
@@ -134,4 +135,11 @@ def _settle(link: Link, heard: Heard, verdict: Verdict) -> None:
         charged = heard.sent * (heard.lost - excused - dips)
         risk = 0.0 if is_safest else own.recent_risk * SHARE_STEP - dips
         foresee(own, tuning, heard.sent, heard.sent * risk)
+        count_nacks(own, tuning, heard.sent, heard.sent * heard.lost)
         charge(own, tuning, link.ladder[heard.rung].rate, heard.sent, charged, uses_per_advice(own))
+    # The promise rests on an estimate of excess outage only where some outage is out of our hands.
+    if has_safest_failed(own) or is_shadowing(own):
+        # Where frames collide, the slowest rate is no refuge, and costs the airtime of dozens.
+        own.queue = min(own.debt, 0.0) if tuning.contended else own.debt
+    elif heard.rung == nominally_safest_rung(link):
+        revoke_excuses(own, heard.sent)

@@ -3,6 +3,7 @@
 Playing the largest (rate + price) × success is the Lagrangian form of the best mixture under the
 target, and the best price is a constant. So it is steered slowly, by the link's debt: its losses
 beyond the target. A debt that outgrows what the promise allows also buys a margin in dB.
+Should all that fail, `outage` holds the link to its safest arm.
 """
 
 import math
@@ -10,30 +11,44 @@ import math
 import numpy as np
 
 from linkpilot.policies.jit import inlined
-from linkpilot.policies.tracker.clock import by_hold, slot_s
+from linkpilot.policies.outage import QUEUE_FIELDS, enqueue, headroom, margin_db, reserve
+from linkpilot.policies.tracker.clock import by_hold, is_unheard, slot_s
 from linkpilot.policies.tracker.evidence import VERY_LATE_S
 from linkpilot.policies.tracker.lanes import Row
 
 PRICE_FIELDS = [
     ("debt", np.float32),  # in lost transmissions
-    ("arrears", np.float32),  # losses that have yet to join it
-    ("recent_losses", np.float32),
     ("settled_price", np.float32),  # the logarithm's slow part
     ("usual_rate", np.float32),  # the price's unit
     ("usual_doubt_db", np.float32),  # the deviation of the SNR at decisions, which scales it too
-    ("sent", np.float32),  # stops at the length of the promise
+    *QUEUE_FIELDS,
 ]
 
-_PROMISED_LOSSES = 1000.0  # the promise holds over this many losses' worth of transmissions
 _MAX_CREDIT = 40.0  # with the slack, under the tenth by which the promise may be missed
-_MAX_ARREARS = 500.0
 _SAVED_SHARE = 0.2  # of the losses allowed so far
-_LEAK = 4.0  # losses at under this many times the target are never a disaster
 _LOG_PRICE_RANGE = (-6.0, 7.0)
 _MOST_FORESEEN = 10.0  # times the target
 _MAX_MARGIN_DB = 15.0
+_CONVINCING_ACKS = 50.0
 _HOPELESS_BY = 0.03  # a floor this far above the target
 _FORGIVENESS = 0.05  # share of the debt, for each loss beyond that
+
+
+@inlined
+def count_nacks(link: Row, tuning: Row, count: float, nacks: float) -> None:
+    """Call this before `charge`, with every NACK whatever its cause."""
+    enqueue(link, tuning.max_outage, count, nacks, link.sent_per_round)
+
+
+@inlined
+def free_turns(link: Row, tuning: Row, held: float, turns: int) -> int:
+    """How many of the next decisions may be for other arms than the safest."""
+    per_round = max(held * turns, link.sent_per_round)
+    room = headroom(link, tuning.max_outage, per_round)
+    if room == math.inf or (is_unheard(link) and link.rounds > 0):
+        return turns
+    committed = min(link.advised_in_round * held, per_round - held * turns)
+    return int(max(room - committed, 0.0) / held)
 
 
 @inlined
@@ -42,10 +57,9 @@ def charge(link: Row, tuning: Row, rate: float, count: float, lost: float, held:
 
     `held` is how many transmissions follow one advice: their losses come in bursts.
     """
-    link.sent = min(link.sent + count, _PROMISED_LOSSES / tuning.max_outage)
     link.usual_rate += (rate - link.usual_rate) * min(count / min(link.sent, tuning.rate_memory), 1)
     allowed, burst = tuning.max_outage * count, _burst(link, tuning, held)
-    overspent = _spread_out(link, tuning, allowed, lost, burst) - allowed
+    overspent = lost - allowed
     most_debt = _slack(link, tuning) + _MAX_MARGIN_DB * burst / tuning.guard_db
     most_credit = _MAX_CREDIT + _reserve(link, tuning, held)
     link.debt = min(max(link.debt + overspent, -most_credit), most_debt)
@@ -64,28 +78,18 @@ def foresee(link: Row, tuning: Row, count: float, expected: float) -> None:
 
 
 @inlined
-def _spread_out(link: Row, tuning: Row, allowed: float, lost: float, burst: float) -> float:
-    """The losses to charge now. Most of a disaster is charged in instalments instead.
-
-    Debt is repaid no faster than the target allows, so a price high enough to stop all loss
-    would cost goodput for long and gain little.
-    """
-    link.recent_losses = max(link.recent_losses - _LEAK * allowed, 0.0) + lost
-    deferred = max(link.recent_losses - tuning.disaster * burst, 0.0)
-    link.recent_losses -= deferred
-    instalment = min(link.arrears, tuning.instalments * allowed)
-    link.arrears = min(link.arrears + deferred - instalment, _MAX_ARREARS * burst)
-    return float(lost - deferred + instalment)
-
-
-@inlined
 def forgive(link: Row, tuning: Row, count: float, floor: float) -> None:
     """Write off debt that was run up by the share `floor` being lost whatever the advice."""
     hopeless = floor - tuning.max_outage - _HOPELESS_BY
     if hopeless > 0:
         kept = 1 / (1 + count * hopeless * _FORGIVENESS)
         link.debt = min(link.debt, link.debt * kept)
-        link.arrears *= kept
+
+
+@inlined
+def revoke_excuses(link: Row, acks: float) -> None:
+    """ACKs on a safest arm that has never failed show that excused losses were avoidable."""
+    link.debt += max(link.queue - link.debt, 0.0) * acks / (acks + _CONVINCING_ACKS)
 
 
 @inlined
@@ -112,7 +116,8 @@ def outage_price(link: Row, tuning: Row, held: float) -> float:
 @inlined
 def guard_db(link: Row, tuning: Row, held: float) -> float:
     """What to add to every threshold."""
-    return float(tuning.guard_db * _overdraft(link, tuning, held, _burst(link, tuning, held)))
+    steered_db = tuning.guard_db * _overdraft(link, tuning, held, _burst(link, tuning, held))
+    return float(steered_db + margin_db(link, tuning.max_outage, max(held, link.sent_per_round)))
 
 
 @inlined
@@ -133,7 +138,8 @@ def _reserve(link: Row, tuning: Row, held: float) -> float:
     """Credit that is saved up little by little, against bad luck and a lost holding time."""
     allowed = link.sent * tuning.max_outage
     wanted = tuning.saving * math.sqrt(allowed) + tuning.reserve * (held - 1)
-    return float(min(wanted, _SAVED_SHARE * allowed))
+    for_round = reserve(link, tuning.max_outage, max(held, link.sent_per_round))
+    return float(min(wanted, _SAVED_SHARE * allowed) + for_round)
 
 
 @inlined

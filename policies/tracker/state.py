@@ -98,12 +98,25 @@ def threshold_db(link: Link, rung: int) -> float:
 @inlined
 def safest_rung(link: Link) -> int:
     """The allowed rung of lowest threshold."""
-    safest, first = -1, 0
+    return _lowest_rung(link, True)
+
+
+@inlined
+def nominally_safest_rung(link: Link) -> int:
+    """By the table alone, so that the promise rests on nothing that a link has learnt."""
+    return _lowest_rung(link, False)
+
+
+@inlined
+def _lowest_rung(link: Link, is_corrected: bool) -> int:
+    safest, lowest_db, first = -1, 0.0, 0
     while first < len(link.ladder):
         rung, end = first, link.ladder[first].group_end
         while rung < end and not allows(link, rung):
             rung += 1
-        if rung < end and (safest < 0 or threshold_db(link, rung) < threshold_db(link, safest)):
-            safest = rung
+        if rung < end:
+            own_db = threshold_db(link, rung) if is_corrected else link.ladder[rung].threshold_db
+            if safest < 0 or own_db < lowest_db:
+                safest, lowest_db = rung, own_db
         first = end
     return safest

@@ -121,8 +121,6 @@ STEERING = {
     "top_rate_share": "share of the fastest rate that is added to that unit",
     "least_doubt_db": "added to the SNR's usual deviation, which multiplies that unit",
     "rate_memory": "transmissions that the usual rate is averaged over",
-    "disaster": "losses in a burst beyond which they are charged in instalments",
-    "instalments": "their size, as a share of the target",
     "debt_scale": "debt that multiplies a new link's price by e",
     "debt_scale_growth": "added to that, times the root of the losses allowed so far",
     "settling": "how fast the slow part of the price takes over from the debt",

@@ -24,9 +24,10 @@ from linkpilot.policies.tracker.beams.state import (
     neighbours_of,
 )
 from linkpilot.policies.tracker.choosing import advise
-from linkpilot.policies.tracker.clock import slot_s, uses_per_advice
+from linkpilot.policies.tracker.clock import expect_outcome, slot_s, uses_per_advice
+from linkpilot.policies.tracker.floor import has_safest_failed
 from linkpilot.policies.tracker.lanes import Lanes, Row, least, most, total
-from linkpilot.policies.tracker.price import outage_price
+from linkpilot.policies.tracker.price import free_turns, outage_price
 from linkpilot.policies.tracker.state import threshold_db
 
 _GAIN_LEFT_BY_A_PROBE = 0.5  # for the rest of a schedule, which hears no outcome
@@ -56,12 +57,15 @@ def advise_beams(
     eagerness = tuning.eagerness * (1 + tuning.search_eagerness * starved**2)
     stakes = Stakes(price, serving_worth, eagerness / step_s)
 
+    free = free_turns(serving.own, serving.tuning, held, len(arms))
+    if search.silence > 0 and has_safest_failed(serving.own):
+        free = len(arms)  # the safest arm is no refuge, and another beam may be
     advise(serving, choice, arms, hold, now_s)
     first_arm = search.serving * len(serving.ladder)
     choice.fallback += first_arm
     choice.unreachable = is_dark(link) or (choice.unreachable and search.silence < _SEARCHING)
     for turn in range(len(arms)):
-        probe = _probe(link, blocked, stakes, turn * step_s)
+        probe = _probe(link, blocked, stakes, turn * step_s) if turn < free else _NO_PROBE
         arms[turn] = first_arm + arms[turn] if probe == _NO_PROBE else probe
         choice.exploring |= probe != _NO_PROBE
 
@@ -126,6 +130,7 @@ def _probe(link: BeamLink, blocked: Blocked, stakes: Stakes, ahead_s: float) -> 
     if most_news + delivered <= stakes.serving_worth:
         return _NO_PROBE
     _note_probe(link, best, ahead_s)
+    expect_outcome(link.serving.own, link.serving.ladder[rung].arm)  # its beam may serve by then
     return arm_of(link, best, rung)
 
 

@@ -14,8 +14,10 @@ from linkpilot.policies.tracker.clock import time_of_outcome, uses_per_advice
 from linkpilot.policies.tracker.floor import likely_floor
 from linkpilot.policies.tracker.lanes import Lanes, Row, if_positive, total
 from linkpilot.policies.tracker.learning import learn_outcome
-from linkpilot.policies.tracker.price import charge, foresee
+from linkpilot.policies.tracker.price import charge, count_nacks, foresee
 from linkpilot.policies.tracker.state import threshold_db
+
+DENYING_DB = 3.0  # a NACK this far below a report denies it
 
 _NOT_ADVISED = -2  # an arm that the link's clock cannot be waiting for
 _SCALE_RANGE = (0.05, 40.0)
@@ -46,6 +48,7 @@ def learn_beam_outcome(link: BeamLink, outcome: Row, now_s: float) -> None:
     beam = link.beams[index]
     beam.tried = min(beam.tried * (beam.tried_rate == rate) + count, _MOST_TRIED)
     beam.tried_rate = rate
+    _check_report(beam, threshold_db(serving, rung), lost, worth)
     beam.rest_s, beam.is_reported = min(beam.rest_s, now_s - outcome.time_s), False
 
     held = uses_per_advice(serving.own)
@@ -61,8 +64,19 @@ def learn_beam_outcome(link: BeamLink, outcome: Row, now_s: float) -> None:
         time_of_outcome(serving.own, _NOT_ADVISED, sent, outcome.time_s, now_s)
         charged = sent if beam.unadvised_s < _HEEDED_WITHIN_S + now_s - outcome.time_s else 0.0
         search.search_losses += charged * lost * _SURCHARGE
+        count_nacks(serving.own, serving.tuning, charged, charged * lost)
         outcome.regret = count * (search.goodput - serving.ladder[rung].rate * (1 - lost))
     _charge_for_search(link, charged, sent * (1 - lost), held)
+
+
+@inlined
+def _check_report(beam: Row, tried_db: float, lost: float, worth: float) -> None:
+    if lost < 0.5:
+        beam.denied = max(beam.denied - worth, 0.0)
+        beam.belied *= beam.denied > 0
+    elif tried_db < beam.report_db - DENYING_DB:
+        beam.denied_db = min(beam.denied_db, tried_db) if beam.denied else tried_db
+        beam.denied += worth
 
 
 @inlined
@@ -84,9 +98,6 @@ def _charge_for_search(link: BeamLink, sent: float, delivered: float, held: floa
     If no beam works at all, no choice could have avoided them.
     """
     search, serving = link.search, link.serving
-    # One beam's disasters are rare enough to be repaid slowly. Blockages are not.
-    search.search_losses += serving.own.arrears
-    serving.own.arrears = 0
     if is_dark(link):
         search.search_losses = 0
         return

@@ -7,7 +7,7 @@ next most beams stay and some change, though the serving beam did not.
 
 from linkpilot.policies.jit import inlined, vector_helper
 from linkpilot.policies.tracker.beams.belief import conditioned, report_likelihood
-from linkpilot.policies.tracker.beams.learning import condition_beam
+from linkpilot.policies.tracker.beams.learning import DENYING_DB, condition_beam
 from linkpilot.policies.tracker.beams.state import BeamLink, beam_at
 from linkpilot.policies.tracker.conditioning import learn_report
 from linkpilot.policies.tracker.lanes import Row
@@ -19,13 +19,17 @@ _RANKED_DECAY = 0.005
 _UNRANKED_GAIN = 0.1
 _WIDEST_INTERVAL_DB = 6.0
 _FORGOTTEN = 1e-3
+_DENIALS, _BELIED_REPORTS = 1.5, 4
+_BIAS_KEPT = 0.998  # at each report, so that a beam whose interference has gone is tried again
 
 
 @vector_helper
 def learn_beam_report(link: BeamLink, measurement: Row, now_s: float) -> None:
     """The rows that come between two decisions count as one report."""
     search, tuning, beam = link.search, link.tuning, link.beams[measurement.beam]
-    low_db, high_db = measurement.low_db - search.bias_db, measurement.high_db - search.bias_db
+    _learn_own_bias(link, beam, measurement.low_db - search.bias_db)
+    bias_db = search.bias_db + beam.own_bias_db
+    low_db, high_db = measurement.low_db - bias_db, measurement.high_db - bias_db
     likelihood = report_likelihood(tuning, low_db, high_db)
     late_s = now_s - measurement.time_s
     condition_beam(link, measurement.beam, likelihood, late_s, tuning.report_adaptation)
@@ -34,6 +38,8 @@ def learn_beam_report(link: BeamLink, measurement: Row, now_s: float) -> None:
         beam.report_db = (low_db + high_db) / 2 if beam.is_reported else 0.0
         beam.rest_s = min(beam.rest_s, late_s)
     if measurement.beam == search.serving:
+        measurement.low_db -= beam.own_bias_db
+        measurement.high_db -= beam.own_bias_db
         learn_report(link.serving.own, link.serving.tuning, measurement, now_s)
 
     search.weakest_db = min(search.weakest_db, high_db) if search.reported else high_db
@@ -41,6 +47,20 @@ def learn_beam_report(link: BeamLink, measurement: Row, now_s: float) -> None:
     search.reported += reports_since > 0
     search.reported_again += reports_since == 1
     beam.report_number = search.report_number
+
+
+@inlined
+def _learn_own_bias(link: BeamLink, beam: Row, reported_db: float) -> None:
+    """Lower a beam's reports while they keep promising rates that fail.
+
+    A fade or a blockage also belies a report, but not most of the outcomes of report after report.
+    """
+    if beam.denied > _DENIALS and reported_db - beam.own_bias_db > beam.denied_db + DENYING_DB:
+        beam.belied = min(beam.belied + 1, _BELIED_REPORTS)
+        if beam.belied == _BELIED_REPORTS:
+            beam.own_bias_db = reported_db - beam.denied_db
+        beam.denied = 0
+    beam.own_bias_db *= _BIAS_KEPT
 
 
 @inlined

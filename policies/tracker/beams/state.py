@@ -18,10 +18,14 @@ BEAM = np.dtype(
         ("trail", np.float32),  # the chance that the link's best path now lies in it
         ("report_db", np.float32),  # less the bias
         ("unadvised_s", np.float32),
+        ("own_bias_db", np.float32),  # of its reports, beyond the link's: interference hides there
+        ("denied", np.float32),  # NACKs on rates that its report promised, less ACKs
+        ("denied_db", np.float32),  # the lowest of their thresholds
         ("nearness", np.float32),  # the chance that the serving path's next step is to it
         ("top_rate", np.float32),  # among its allowed arms; 0 if it has none
         ("tried", np.uint16),  # outcomes in a row at `tried_rate`
         ("tried_rate", np.uint16),
+        ("belied", np.uint8),  # reports in a row that were so denied
         ("report_number", np.uint8),  # of the last that held it
         ("is_known", np.bool_),  # something has been heard of it
         ("is_reported", np.bool_),  # `report_db` is the latest news of it, `rest_s` old

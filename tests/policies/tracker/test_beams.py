@@ -257,3 +257,12 @@ def test_explains_every_arm_and_changes_nothing():
     assert all(0 <= arm.lower <= arm.estimate <= arm.upper <= 1 for arm in detail.arms)
     assert detail.arms[9 * 28 + 10].estimate > 0.9 > 0.3 > detail.arms[2 * 28 + 10].estimate
     assert np.array_equal(asked.run(channel, 300), left_alone.run(channel, 300))
+
+
+def test_acks_overrule_the_reports_of_a_beam_with_interference():
+    class Interfered(User):
+        def _report(self, snr_db, reported):
+            return super()._report(snr_db + np.array([0, 17, 0, 0]), reported)
+
+    run = Interfered(4).run(np.array([2.0, 7, 16, 3]), 3000, every_beam)
+    assert run.share[2000:].mean() > 0.9
