@@ -104,7 +104,6 @@ def _with_policy(profile: Profile) -> Profile:
         raise InvalidError(f"unknown objective {objective!r}{suggestion(objective, OBJECTIVES)}")
     policy = _default_policy(profile, objective) if profile.policy is None else profile.policy
     serves = {
-        "tracker": objective == "goodput",
         "param-ucb-m": objective != "mean-cvar",
         "ra-klinf-lcb": objective == "mean-cvar",
     }
@@ -112,9 +111,8 @@ def _with_policy(profile: Profile) -> Profile:
     _require(
         serves.get(policy, True), f"{policy} does not serve the {objective} objective; use {able}"
     )
-    _require(
-        bool(profile.rates) or objective == "mean-cvar", f"{policy} needs rates, not labels alone"
-    )
+    takes_labels = objective == "mean-cvar" and policy != "tracker"
+    _require(bool(profile.rates) or takes_labels, f"{policy} needs rates, not labels alone")
     _require(
         bool(profile.thresholds_db) or policy != "tracker",
         "tracker needs error curves: a preset, or thresholds_db",
@@ -177,6 +175,10 @@ def _with_risk(profile: Profile) -> Profile:
     if loss not in _LOSSES:
         raise InvalidError(f"unknown loss {loss!r}{suggestion(loss, _LOSSES)}")
     _require(bool(profile.rates) or loss == "reported", f"the {loss} loss needs rates")
+    _require(
+        loss != "reported" or profile.policy != "tracker",
+        "tracker does not serve the reported loss; use shortfall, delivery-time or ra-klinf-lcb",
+    )
     weights = [1.0 if each is None else each for each in (profile.mean_weight, profile.cvar_weight)]
     _require(
         all(0 <= each <= 1e6 for each in weights) and any(weights),

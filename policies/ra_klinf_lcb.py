@@ -6,10 +6,7 @@ attempts until an ACK over the rate. Reported losses are served by the `reported
 """
 
 import math
-from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from linkpilot.policies.always_on.ladders import find_leader, write_hopes, write_modest_estimates
 from linkpilot.policies.always_on.memory import (
@@ -34,13 +31,13 @@ from linkpilot.policies.interface import (
     Records,
 )
 from linkpilot.policies.jit import borrowing, inlined
+from linkpilot.policies.objectives.explaining import in_losses
+from linkpilot.policies.objectives.regret import LEAST_SUCCESS_IN_REGRET
 from linkpilot.policies.reported.policy import ReportedLosses
 from linkpilot.policies.two_valued import delivery_time, two_point
 
 _SHORTFALL, _DELIVERY_TIME = range(2)
 _LOSSES = {"shortfall": _SHORTFALL, "delivery-time": _DELIVERY_TIME}
-# One try of a dead arm has an infinite delivery time, which would be the whole of the regret.
-_LEAST_SUCCESS_IN_REGRET = 0.05
 
 
 def build(problem: Problem) -> Policy[Any]:
@@ -52,7 +49,6 @@ def build(problem: Problem) -> Policy[Any]:
 class RaKlinfLcb(AlwaysOn):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem, _LOSSES[str(problem.loss)], problem.cvar_level, 1)
-        self._top_rate = float(self._rates.max())
 
     def observe(self, state: State, blocked: Blocked, outcomes: Records, now_s: float) -> None:
         _observe(
@@ -66,31 +62,7 @@ class RaKlinfLcb(AlwaysOn):
         _choose(state.links, state.arms, state.plans, blocked, choices, arms, hold, *tables)
 
     def explain(self, state: State, blocked: Blocked, slot: int, now_s: float) -> Explanation:
-        success = super().explain(state, blocked, slot, now_s)
-        objectives, details = [], {"ack_chance": success.estimates}
-        for end, chances in (
-            ("", success.estimates),
-            ("_lower", success.upper),
-            ("_upper", success.lower),
-        ):
-            mean, cvar = self._mean_and_cvar(chances)
-            details |= {f"mean{end}": mean, f"cvar{end}": cvar}
-            weighted = (self.problem.mean_weight, mean), (self.problem.cvar_weight, cvar)
-            objectives.append(
-                np.sum([weight * part for weight, part in weighted if weight], axis=0)
-            )
-        estimates, lower, upper = objectives
-        return replace(success, estimates=estimates, lower=lower, upper=upper, arm_details=details)
-
-    def _mean_and_cvar(self, chances: Floats) -> Floats:
-        parts, level = np.full((2, len(chances)), np.nan), self.problem.cvar_level
-        for arm in np.flatnonzero(~np.isnan(chances)):
-            nack, rate = 1 - chances[arm], self._rates[arm]
-            if self._settings["kind"][0] == _DELIVERY_TIME:
-                parts[:, arm] = delivery_time(nack, rate, level)
-            else:
-                parts[:, arm] = two_point(nack, self._top_rate - rate, self._top_rate, level)
-        return parts
+        return in_losses(self.problem, super().explain(state, blocked, slot, now_s))
 
 
 @inlined
@@ -184,7 +156,7 @@ def _regret(
     """What to add to the estimate of Σ pulls × (the arm's objective − the best arm's)."""
     write_totals(arms, barred, scratch)
     pulls, seen, modest = scratch[0], scratch[1], scratch[2]
-    least_success = _LEAST_SUCCESS_IN_REGRET if settings["kind"] == _DELIVERY_TIME else 0.0
+    least_success = LEAST_SUCCESS_IN_REGRET if settings["kind"] == _DELIVERY_TIME else 0.0
     best = _least(settings, rates, modest, link["anchor"])
     least, regret = _objective(settings, rates[best], max(seen[best], least_success)), 0.0
     for arm in range(len(arms)):

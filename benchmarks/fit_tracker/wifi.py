@@ -71,6 +71,7 @@ def _play(
     links,
     rungs,
     groups,
+    objective,
     tuning,
     ladder,
     blocked,
@@ -83,7 +84,7 @@ def _play(
 ):
     np.random.seed(seed)
     outcome, choice, advice = rows[0][0], rows[2][0], rows[3]
-    link = link_at(links, rungs, groups, tuning, ladder, blocked, 0)
+    link = link_at(links, rungs, groups, objective, tuning, ladder, blocked, 0)
     start_link(link.own, link.groups, link.tuning, 0.0)
     attempts, turn = new_attempts(medium), 0
     frames_delivered = delivered = deliverable = 0.0

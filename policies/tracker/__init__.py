@@ -13,6 +13,4 @@ from linkpilot.policies.tracker.policy import Tracker
 
 
 def build(problem: Problem) -> Policy[Any]:
-    if problem.objective != "goodput":
-        raise ValueError(f"the tracker's objective is goodput, not {problem.objective}")
     return BeamTracker(problem) if problem.beams > 1 else Tracker(problem)

@@ -1,6 +1,7 @@
 """Which arm to send next.
 
-The steady arm has the largest (rate + price) × success, with success averaged over the bank.
+The steady arm has the largest (worth + price) × success, with success averaged over the bank.
+Under goodput an ACK is worth its rate. Other objectives set the worth, and put no price on outage.
 Now and then a probe is bolder: a single bold transmission learns as much as the run of them that
 fits in a feedback delay, and loses less. On a scheduled medium the network says what its news is
 worth. On a contended one every few decisions raise the SNR by its own uncertainty. Far more rarely
@@ -13,6 +14,8 @@ import numpy as np
 
 from linkpilot.policies.interface import Ints
 from linkpilot.policies.jit import inlined, vector_helper
+from linkpilot.policies.objectives.worth import note_decision, start_schedule
+from linkpilot.policies.outage import headroom
 from linkpilot.policies.tracker.clock import (
     by_hold,
     is_unheard,
@@ -44,16 +47,18 @@ from linkpilot.policies.tracker.outlook import (
     success,
 )
 from linkpilot.policies.tracker.packing import scratch
-from linkpilot.policies.tracker.price import free_turns, note_doubt, outage_price
+from linkpilot.policies.tracker.price import note_doubt, outage_price
 from linkpilot.policies.tracker.scouting import is_scout_due, next_scout
 from linkpilot.policies.tracker.state import (
     Link,
     allows,
+    has_target,
     nominally_safest_rung,
     safest_rung,
     threshold_db,
 )
 from linkpilot.policies.tracker.tally import distress
+from linkpilot.policies.tracker.weighing import weigh_rungs
 
 FREE = -1
 
@@ -91,7 +96,9 @@ def advise(link: Link, choice: Row, arms: Ints, hold: int, now_s: float) -> None
     ahead_s = lead_s(link, held, now_s)
     choice.exploring = False
     is_stale, space = True, scratch(SPACE, np.int16)
-    price, free = current_price(link, held), free_turns(own, link.tuning, held, len(arms))
+    price, free = current_price(link, held), free_turns(link, held, len(arms))
+    if not has_target(link):
+        start_schedule(link.ladder)
     for turn in range(len(arms)):
         if is_stale:
             plan = look_ahead(link, ahead_s, held, price, space)
@@ -100,13 +107,12 @@ def advise(link: Link, choice: Row, arms: Ints, hold: int, now_s: float) -> None
             safest = own.steady_rung if link.tuning.contended else safest_rung(link)
             if own.steady_rung != safest:
                 foresee_dips(own, 1 - success(link, plan.outlook, safest), held)
-            choice.unreachable = _is_unreachable(link, plan.chance)
+            choice.unreachable = has_target(link) and _is_unreachable(link, plan.chance)
             choice.fallback = link.ladder[_fallback(link, plan.outlook, own.steady_rung)].arm
-        rung = (
-            _next_rung(link, plan, held, choice.unreachable)
-            if turn < free
-            else nominally_safest_rung(link)
-        )
+        if turn < free:
+            rung = _next_rung(link, plan, held, choice.unreachable)
+        else:
+            rung = nominally_safest_rung(link)
         is_steady = rung == own.steady_rung
         chance = plan.chance if is_steady else chance_of(link, plan.outlook, rung)
         arms[turn] = settle_on(link, plan.outlook, rung, chance, now_s)
@@ -114,10 +120,27 @@ def advise(link: Link, choice: Row, arms: Ints, hold: int, now_s: float) -> None
         ahead_s += held * slot_s(own)
         is_stale = ahead_s > plan.ahead_s * _REFORECAST_GROWTH or own.since_probe < 2
         is_stale |= turn % _LONGEST_PLAN == _LONGEST_PLAN - 1 and not link.tuning.contended
+        if not has_target(link):
+            note_decision(link.tuning.objective, link.objective, link.ladder, rung, held)
+            is_stale = True  # the worths have moved
+
+
+@inlined
+def free_turns(link: Link, held: float, turns: int) -> int:
+    """How many of the next decisions may be for other arms than the safest."""
+    own = link.own
+    per_round = max(held * turns, own.sent_per_round)
+    room = headroom(own, link.tuning.max_outage, per_round)
+    if room == np.inf or not has_target(link) or (is_unheard(own) and own.rounds > 0):
+        return turns
+    committed = min(own.advised_in_round * held, per_round - held * turns)
+    return int(max(room - committed, 0.0) / held)
 
 
 @inlined
 def current_price(link: Link, held: float) -> float:
+    if not has_target(link):
+        return 0.0
     price = outage_price(link.own, link.tuning, held)
     if not _is_blind(link):
         return price
@@ -157,6 +180,8 @@ def look_ahead(link: Link, ahead_s: float, held: float, price: float, space: Sho
     doubt_db, counsel = _doubt_db(view), Counsel(view.weight, 0.0, 0.0, 0.0)
     if not tuning.contended:
         view, counsel = consult(link, view, ahead_s, held, price, space)
+    if not has_target(link):
+        weigh_rungs(link, view, False)
     nearby = look_around(link, view)
     steady, chance = best_rung(link, view, nearby, price)
     if chance < _HOPELESS_CHANCE * highest_chance(view) and not tuning.contended:
@@ -188,7 +213,7 @@ def dutiful_rung(link: Link, plan: Plan, held: float, unreachable: bool) -> int:
     if is_unheard(own):
         return steady
     own.since_probe += 1
-    if is_audit_due(own, tuning, held):
+    if has_target(link) and is_audit_due(own, tuning, held):
         return _next_slower_rung(link, steady) if tuning.contended else safest_rung(link)
     if is_scout_due(own, tuning, held, unreachable):
         return _scout(link, steady)
@@ -224,6 +249,8 @@ def _probe(link: Link, ahead_s: float, held: float, price: float) -> int:
     view = outlook(
         link, ahead_s, held, tuning.probe_optimism * tempered, tuning.probe_tilt * tempered
     )
+    if not has_target(link):
+        weigh_rungs(link, view, True)
     return best_rung(link, view, look_around(link, view), price * tuning.probe_price)[0]
 
 

@@ -53,13 +53,14 @@ def _describe(
     links: Records,
     rungs: Records,
     groups: Records,
+    objective: Records,
     tuning: Records,
     ladder: Records,
     blocked: Blocked,
     now_s: float,
     columns: Floats,
 ) -> tuple[float, ...]:
-    link = link_at(links, rungs, groups, tuning, ladder, blocked, 0)
+    link = link_at(links, rungs, groups, objective, tuning, ladder, blocked, 0)
     own = link.own
     keep_pace(own, now_s)
     ahead_s = max(now_s + own.skew_s - own.bank_s, 0.0)

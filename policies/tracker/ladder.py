@@ -8,8 +8,9 @@ how a width or a stream count fares at a given SNR is known only roughly.
 import numpy as np
 
 from linkpilot.policies.interface import Problem, Records
-from linkpilot.policies.jit import inlined
+from linkpilot.policies.jit import borrowing, inlined
 from linkpilot.policies.mixtures import falling_rate_order
+from linkpilot.policies.objectives.history import WORTH_FIELDS
 from linkpilot.policies.tracker.bank import Surprise
 from linkpilot.policies.tracker.lanes import Row
 from linkpilot.policies.tracker.packing import MOST_SHORT, in_steps
@@ -18,14 +19,16 @@ RUNG = np.dtype(
     [
         ("rate", np.float64),
         ("threshold_db", np.float64),
-        ("fastest_below", np.float64),  # in its group, up to this rung
-        ("fastest_above", np.float64),  # and from this rung on
+        ("most_worth_below", np.float64),  # in its group, up to this rung
+        ("most_worth_above", np.float64),  # and from this rung on
         ("arm", np.int64),
         ("group", np.int64),
         ("group_start", np.int64),
         ("group_end", np.int64),  # the next group's first rung
         ("rung_of_arm", np.int64),  # of the arm whose number is this row's
         ("by_rate", np.int64),  # the rungs from the fastest down
+        ("sure_worth", np.float64),  # of an ACK that is certain, which beams are compared by
+        *WORTH_FIELDS,
     ],
     align=True,
 )
@@ -61,10 +64,20 @@ def build_rungs(problem: Problem) -> Records:
     rungs["group_start"] = np.searchsorted(rungs["group"], rungs["group"])
     rungs["group_end"] = np.searchsorted(rungs["group"], rungs["group"], side="right")
     rungs["by_rate"] = falling_rate_order(rungs["rate"])
-    for group in np.split(rungs, np.unique(rungs["group_end"])[:-1]):
-        group["fastest_below"] = np.maximum.accumulate(group["rate"])
-        group["fastest_above"] = np.maximum.accumulate(group["rate"][::-1])[::-1]
+    rungs["worth"] = rungs["sure_worth"] = rungs["rate"]
+    bound_worths(rungs)
     return rungs
+
+
+@borrowing
+def bound_worths(rungs: Records) -> None:
+    """Note the most that an ACK is worth on either side of each rung, which ends searches early."""
+    below = above = 0.0
+    for up in range(len(rungs)):
+        down = len(rungs) - 1 - up
+        below = max(rungs[up].worth, below if up > rungs[up].group_start else 0.0)
+        above = max(rungs[down].worth, above if down < rungs[down].group_end - 1 else 0.0)
+        rungs[up].most_worth_below, rungs[down].most_worth_above = below, above
 
 
 @inlined

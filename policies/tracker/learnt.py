@@ -67,6 +67,8 @@ def consult(
     link: Link, view: Outlook, ahead_s: float, held: float, price: float, space: Shorts
 ) -> tuple[Outlook, Counsel]:
     own, tuning = link.own, link.tuning
+    # The network knows an aversion to NACKs only as a price.
+    price += tuning.objective.price * link.ladder[own.steady_rung].rate
     news_unit = _news_unit(link, ahead_s, held, price)
     # Such a report is an effective SINR, which moves with the rate that was sent. The network would
     # take its own choices for fading.
@@ -147,7 +149,7 @@ def news_worth(counsel: Counsel, clear: float) -> float:
 
 @inlined
 def best_probe(link: Link, view: Outlook, nearby: Nearby, counsel: Counsel, price: float) -> int:
-    """The rung with the most to gain, in goodput and in news, from the steady one upward."""
+    """The rung with the most to gain, in worth and in news, from the steady one upward."""
     ladder, scale = link.ladder, 1 / highest_chance(view)
     best, best_value = link.own.steady_rung, 0.0
     most_news = counsel.news_unit * total(most(counsel.heights, 0))
@@ -156,10 +158,10 @@ def best_probe(link: Link, view: Outlook, nearby: Nearby, counsel: Counsel, pric
         first = ladder[end - 1].group_start
         for rung in range(nearest_rung(link, first, end), end):
             clear = success_near(link, view, nearby, rung)
-            could_win = (ladder[rung].fastest_above + price) * clear + most_news > best_value
+            could_win = (ladder[rung].most_worth_above + price) * clear + most_news > best_value
             if clear < HOPELESS_PROBE or not could_win:
                 break
-            value = (ladder[rung].rate + price) * clear + news_worth(counsel, clear * scale)
+            value = (ladder[rung].worth + price) * clear + news_worth(counsel, clear * scale)
             value *= health(link.rungs[rung], link.tuning)
             if value > best_value and allows(link, rung):
                 best, best_value = rung, value

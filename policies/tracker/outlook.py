@@ -10,7 +10,7 @@ from linkpilot.policies.tracker.ladder import health, surplus
 from linkpilot.policies.tracker.lanes import Lanes, Row, least, most, sqrt, total
 from linkpilot.policies.tracker.normal import exp
 from linkpilot.policies.tracker.price import guard_db
-from linkpilot.policies.tracker.state import Link, allows, safest_rung, threshold_db
+from linkpilot.policies.tracker.state import Link, allows, has_target, safest_rung, threshold_db
 from linkpilot.policies.tracker.tally import distress, tally_terms, trust_in_tally
 
 _MOST_TILTED_DB = 15.0
@@ -67,9 +67,10 @@ def outlook(link: Link, ahead_s: float, held: float, optimism: float, tilt: floa
         weight *= exp(tilt * least(expected_db - total(own.weight * expected_db), _MOST_TILTED_DB))
     weight *= 1 / total(weight)
     jumps = by_hold(tuning.jump_variance_hz, tuning.held_jump_variance_hz, held) * ahead_s
+    margin_db = guard_db(own, tuning, held) if has_target(link) else 0.0
     return Outlook(
         seen,
-        optimism * tuning.boldness * sqrt(most(learnable, 0)) - guard_db(own, tuning, held),
+        optimism * tuning.boldness * sqrt(most(learnable, 0)) - margin_db,
         tuning.curve_variance + own.curve_variance + jumps,
         weight,
         1 - own.floor,
@@ -169,7 +170,7 @@ def success_near(link: Link, view: Outlook, nearby: Nearby, rung: int) -> float:
 
 @inlined
 def best_rung(link: Link, view: Outlook, nearby: Nearby, price: float) -> tuple[int, float]:
-    """The best allowed rung and its chance of an ACK.
+    """The allowed rung with the largest (worth + price) × chance of an ACK, and that chance.
 
     Each group is searched up and then down from the last steady rung's threshold. Success falls
     along a group, so one rung's bounds the next ones', and few need working out.
@@ -185,11 +186,13 @@ def best_rung(link: Link, view: Outlook, nearby: Nearby, price: float) -> tuple[
         for start, stop, step in ((near, end, 1), (near - 1, first - 1, -1)):
             bound = ceiling
             for rung in range(start, stop, step):
-                fastest = ladder[rung].fastest_above if step > 0 else ladder[rung].fastest_below
-                if (fastest + price) * (trust + (1 - trust) * most_share * bound) <= best_value:
+                onward = (
+                    ladder[rung].most_worth_above if step > 0 else ladder[rung].most_worth_below
+                )
+                if (onward + price) * (trust + (1 - trust) * most_share * bound) <= best_value:
                     break
                 loyalty = link.tuning.loyalty * (rung == link.own.steady_rung)
-                worth = ladder[rung].rate * (1 + loyalty) + price
+                worth = ladder[rung].worth * (1 + loyalty) + price
                 base, share = own_terms(link, view, rung)
                 if worth * (base + share * bound) > best_value and allows(link, rung):
                     healthy = success_near(link, view, nearby, rung)

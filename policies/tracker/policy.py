@@ -1,5 +1,7 @@
 """The tracker for one beam: loops over rows around `learning` and `choosing`."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,6 +16,8 @@ from linkpilot.policies.interface import (
     clear_rows,
 )
 from linkpilot.policies.jit import inlined, kernel
+from linkpilot.policies.objectives.explaining import in_losses, running_details
+from linkpilot.policies.objectives.history import new_history
 from linkpilot.policies.tracker.choosing import advise
 from linkpilot.policies.tracker.conditioning import learn_report
 from linkpilot.policies.tracker.explaining import explain_link
@@ -42,6 +46,7 @@ class Tracker(Policy[TrackerState]):
             np.zeros(links, LINK),
             np.zeros((links, len(self.ladder)), RUNG_STATE),
             np.zeros((links, self.ladder["group"][-1] + 1), GROUP_STATE),
+            new_history(self.problem, links),
         )
 
     def reset(
@@ -76,18 +81,32 @@ class Tracker(Policy[TrackerState]):
     def explain(
         self, state: TrackerState, blocked: Blocked, slot: int, now_s: float
     ) -> Explanation:
+        return in_losses(self.problem, self.explain_chances(state, blocked, slot, now_s))
+
+    def explain_chances(
+        self, state: TrackerState, blocked: Blocked, slot: int, now_s: float
+    ) -> Explanation:
+        """As `explain`, with estimates of the chance of an ACK whatever the objective."""
         link = TrackerState(*(array[slot : slot + 1] for array in state))
         blocked = blocked[slot : slot + 1]
         # The mixture is what a copy of the link would advise if it heard nothing more.
-        choices, arms = (
-            np.zeros(_DECISIONS_SAMPLED, CHOICE),
-            np.empty((_DECISIONS_SAMPLED, 1), np.int64),
+        # Objectives other than goodput then mix only within a schedule.
+        is_goodput = self.problem.objective == "goodput"
+        arms = np.empty(
+            (_DECISIONS_SAMPLED, 1) if is_goodput else (1, _DECISIONS_SAMPLED), np.int64
         )
+        choices = np.zeros(len(arms), CHOICE)
         self.choose(
             TrackerState(*(array.copy() for array in link)), blocked, choices, arms, 1, now_s
         )
-        mixture = np.bincount(arms[:, 0], minlength=len(self.ladder)) / len(arms)
-        return explain_link(link, self.tuning, self.ladder, blocked, now_s, mixture)
+        mixture = np.bincount(arms.ravel(), minlength=len(self.ladder)) / arms.size
+        told = explain_link(link, self.tuning, self.ladder, blocked, now_s, mixture)
+        if is_goodput:
+            return told
+        settings, rates = self.tuning["objective"], self.ladder["rate"]
+        details = told.details | running_details(self.problem, settings, link.objective[0], rates)
+        del details["outage_price"]
+        return replace(told, details=details)
 
 
 @inlined
@@ -108,6 +127,7 @@ def _observe(
     links: Records,
     rungs: Records,
     groups: Records,
+    objective: Records,
     tuning: Records,
     ladder: Records,
     blocked: Blocked,
@@ -116,7 +136,7 @@ def _observe(
 ) -> None:
     for row, outcome in enumerate(outcomes):
         _fetch_next(links, rungs, outcomes, row)
-        link = link_at(links, rungs, groups, tuning, ladder, blocked, outcome.slot)
+        link = link_at(links, rungs, groups, objective, tuning, ladder, blocked, outcome.slot)
         learn_outcome(link, outcome, now_s)
 
 
@@ -131,6 +151,7 @@ def _choose(
     links: Records,
     rungs: Records,
     groups: Records,
+    objective: Records,
     tuning: Records,
     ladder: Records,
     blocked: Blocked,
@@ -141,5 +162,5 @@ def _choose(
 ) -> None:
     for row, choice in enumerate(choices):
         _fetch_next(links, rungs, choices, row)
-        link = link_at(links, rungs, groups, tuning, ladder, blocked, choice.slot)
+        link = link_at(links, rungs, groups, objective, tuning, ladder, blocked, choice.slot)
         advise(link, choice, arms[row], hold, now_s)

@@ -11,8 +11,8 @@ import math
 import numpy as np
 
 from linkpilot.policies.jit import inlined
-from linkpilot.policies.outage import QUEUE_FIELDS, enqueue, headroom, margin_db, reserve
-from linkpilot.policies.tracker.clock import by_hold, is_unheard, slot_s
+from linkpilot.policies.outage import QUEUE_FIELDS, enqueue, margin_db, reserve
+from linkpilot.policies.tracker.clock import by_hold, slot_s
 from linkpilot.policies.tracker.evidence import VERY_LATE_S
 from linkpilot.policies.tracker.lanes import Row
 
@@ -38,17 +38,6 @@ _FORGIVENESS = 0.05  # share of the debt, for each loss beyond that
 def count_nacks(link: Row, tuning: Row, count: float, nacks: float) -> None:
     """Call this before `charge`, with every NACK whatever its cause."""
     enqueue(link, tuning.max_outage, count, nacks, link.sent_per_round)
-
-
-@inlined
-def free_turns(link: Row, tuning: Row, held: float, turns: int) -> int:
-    """How many of the next decisions may be for other arms than the safest."""
-    per_round = max(held * turns, link.sent_per_round)
-    room = headroom(link, tuning.max_outage, per_round)
-    if room == math.inf or (is_unheard(link) and link.rounds > 0):
-        return turns
-    committed = min(link.advised_in_round * held, per_round - held * turns)
-    return int(max(room - committed, 0.0) / held)
 
 
 @inlined

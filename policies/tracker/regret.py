@@ -1,4 +1,4 @@
-"""An estimate of the goodput that a link has lost to the best mixture.
+"""An estimate of the goodput, or other objective, that a link has lost to the best mixture.
 
 While the channel is still, that is the best mixture's value by the link's own counts, times the
 transmissions, less what they delivered. The total is worked out afresh each time, so an early
@@ -11,10 +11,11 @@ import numpy as np
 
 from linkpilot.policies.jit import inlined, vector_kernel
 from linkpilot.policies.mixtures import BLOCKED, best_goodput, pair_goodput
+from linkpilot.policies.objectives.regret import total_regret
 from linkpilot.policies.tracker.bank import mean_snr_db
 from linkpilot.policies.tracker.ladder import health
 from linkpilot.policies.tracker.lanes import sqrt, total
-from linkpilot.policies.tracker.state import Link, allows, threshold_db
+from linkpilot.policies.tracker.state import Link, allows, has_target, threshold_db
 from linkpilot.policies.tracker.tally import proven_loss
 
 _MOVED_DB = 1.5
@@ -43,9 +44,15 @@ def book_regret(link: Link, kept: float) -> float:
         own.tally_floor = min(own.tally_floor, proven_loss(counts, link.tuning))
         sent += counts.tried
         delivered += rates[rung] * counts.acked
-    vertices = np.empty(arms, np.int64)
-    safe, risky, share, _ = best_goodput(rates, success, order, link.tuning.max_outage, vertices)
-    regret = sent * pair_goodput(rates, success, safe, risky, share) - delivered
+    if has_target(link):
+        hull, max_outage = np.empty(arms, np.int64), link.tuning.max_outage
+        safe, risky, share, _ = best_goodput(rates, success, order, max_outage, hull)
+        regret = sent * pair_goodput(rates, success, safe, risky, share) - delivered
+    else:
+        pulls = np.empty(arms)
+        for rung, counts in enumerate(link.rungs):
+            pulls[rung] = counts.tried
+        regret = total_regret(link.tuning.objective, rates, order, pulls, success)
     added, own.booked_regret = regret - own.booked_regret, regret
     if abs(snr_db - own.still_db) > _MOVED_DB + 2 * doubt_db:
         kept *= link.tuning.tally_kept_on_moving

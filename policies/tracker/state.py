@@ -47,6 +47,7 @@ class TrackerState(NamedTuple):
     links: Records  # LINK[link]
     rungs: Records  # RUNG_STATE[link, rung]
     groups: Records  # GROUP_STATE[link, group]
+    objective: Records  # HISTORY[link, row]; empty for goodput
 
 
 class Link(NamedTuple):
@@ -55,6 +56,7 @@ class Link(NamedTuple):
     own: Row
     rungs: Records
     groups: Records
+    objective: Records
     tuning: Row
     ladder: Records
     blocked: Blocked
@@ -66,6 +68,7 @@ def link_at(
     links: Records,
     rungs: Records,
     groups: Records,
+    objective: Records,
     tuning: Records,
     ladder: Records,
     blocked: Blocked,
@@ -75,11 +78,18 @@ def link_at(
         with_lanes(links[slot]),
         borrowed(rungs)[slot],
         borrowed(groups)[slot],
+        borrowed(objective)[slot],
         with_lanes(tuning[0]),
         borrowed(ladder),
         borrowed(blocked),
         slot,
     )
+
+
+@inlined
+def has_target(link: Link) -> bool:
+    """Whether the objective is goodput within `max_outage`. No other caps outage."""
+    return len(link.objective) == 0
 
 
 @inlined

@@ -16,6 +16,7 @@ from importlib.resources import files
 import numpy as np
 
 from linkpilot.policies.interface import Floats, Problem, Records
+from linkpilot.policies.objectives.settings import SETTINGS, build_settings
 from linkpilot.policies.tracker.lanes import LANES_FIELD
 from linkpilot.policies.tracker.network import FEEDBACKS, NETWORK, TARGETS, fitted_network
 from linkpilot.policies.tracker.packing import CACHE_LINE
@@ -153,6 +154,7 @@ TUNING = np.dtype(
             for name in (*PER_FILTER, "inverse_skew", "coupling", "averaging_hz")
         ),
         *((name, np.float64) for name in (*LEARNING, *STEERING, *_FROM_PROBLEM)),
+        ("objective", SETTINGS),
         ("contended", np.bool_),
         ("strict", np.bool_),  # which networks those are
     ],
@@ -161,6 +163,9 @@ TUNING = np.dtype(
 
 # Steering constants are fitted at these two targets, and follow a power law between them.
 FITTED_TARGETS = (0.1, 0.01)
+
+# An objective that weighs the worst outcomes pays more for each probe and scout that fails.
+_FOR_A_TAIL = {"daring": 0.8, "optimism": 0.3, "scout_gap": 1800.0}
 
 
 @cache
@@ -203,4 +208,14 @@ def build_tuning(problem: Problem, ladder: Records, constants: Constants) -> Rec
     tuning["lowest_db"] = ladder["threshold_db"].min()
     tuning["highest_db"] = ladder["threshold_db"].max()
     tuning["top_rate"] = ladder["rate"].max()
+    if problem.objective != "goodput":
+        _adapt_to_objective(tuning, problem)
     return tuning
+
+
+def _adapt_to_objective(tuning: Records, problem: Problem) -> None:
+    tuning["objective"] = settings = build_settings(problem)
+    tuning["loyalty"] /= 1 + settings["price"]  # worths include the price
+    if settings["has_tail"] and not problem.contended:
+        for name, value in _FOR_A_TAIL.items():
+            tuning[name] = value

@@ -17,6 +17,7 @@ from linkpilot.service.table import Table, Usage
 
 def layout_of(setup: Setup) -> Layout:
     arrays = Table(setup, Usage(Limits())).arrays()
+    arrays = {name: array for name, array in arrays.items() if all(array.shape[1:])}  # any bytes
     layout = [(name, array.dtype.descr, array.shape[1:]) for name, array in arrays.items()]
     return msgspec.json.decode(msgspec.json.encode(layout), type=Layout)
 

@@ -1,12 +1,15 @@
 """Which beam to serve on, and when to probe another.
 
-A beam's worth is its goodput plus the price of the outages that it avoids. A probe costs what the
-serving beam would have delivered. Its news is worth the beam's expected gain, for as long as that
-gain would otherwise go unnoticed, which grows with the beam's rest. So a neighbour is probed
-often, a distant beam seldom, and every beam at once when the serving one is worth nothing.
+A beam's worth is its goodput plus the price of the outages that it avoids or, under another
+objective, the worth of the ACKs that it would bring. A probe costs what the serving beam would
+have delivered. Its news is worth the beam's expected gain, for as long as that gain would
+otherwise go unnoticed, which grows with the beam's rest. So a neighbour is probed often, a distant
+beam seldom, and every beam at once when the serving one is worth nothing.
 """
 
 from typing import NamedTuple
+
+import numpy as np
 
 from linkpilot.policies.interface import Blocked, Ints
 from linkpilot.policies.jit import inlined, vector_helper
@@ -23,12 +26,14 @@ from linkpilot.policies.tracker.beams.state import (
     beam_at,
     neighbours_of,
 )
-from linkpilot.policies.tracker.choosing import advise
+from linkpilot.policies.tracker.beams.tuning import VALUE_CURVE_DB
+from linkpilot.policies.tracker.choosing import advise, free_turns
 from linkpilot.policies.tracker.clock import expect_outcome, slot_s, uses_per_advice
 from linkpilot.policies.tracker.floor import has_safest_failed
 from linkpilot.policies.tracker.lanes import Lanes, Row, least, most, total
-from linkpilot.policies.tracker.price import free_turns, outage_price
-from linkpilot.policies.tracker.state import threshold_db
+from linkpilot.policies.tracker.price import outage_price
+from linkpilot.policies.tracker.state import has_target, threshold_db
+from linkpilot.policies.tracker.weighing import weigh_sure_acks
 
 _GAIN_LEFT_BY_A_PROBE = 0.5  # for the rest of a schedule, which hears no outcome
 _SEARCHING = 8  # losses in a row, after which another beam may yet keep the target
@@ -48,7 +53,11 @@ def advise_beams(
     """Fill one link's CHOICE row and its next arms."""
     search, tuning, serving = link.search, link.tuning, link.serving
     held = max(float(hold), uses_per_advice(serving.own))
-    price = tuning.price_share * outage_price(serving.own, serving.tuning, held)
+    if has_target(serving):
+        price = tuning.price_share * outage_price(serving.own, serving.tuning, held)
+    else:
+        price = 0.0
+        _weigh_bins(link)
     if search.reported:
         close_report(link)
     serving_worth = _serve_the_best(link, blocked, price)
@@ -57,23 +66,48 @@ def advise_beams(
     eagerness = tuning.eagerness * (1 + tuning.search_eagerness * starved**2)
     stakes = Stakes(price, serving_worth, eagerness / step_s)
 
-    free = free_turns(serving.own, serving.tuning, held, len(arms))
+    free = free_turns(serving, held, len(arms))
     if search.silence > 0 and has_safest_failed(serving.own):
         free = len(arms)  # the safest arm is no refuge, and another beam may be
     advise(serving, choice, arms, hold, now_s)
     first_arm = search.serving * len(serving.ladder)
     choice.fallback += first_arm
     choice.unreachable = is_dark(link) or (choice.unreachable and search.silence < _SEARCHING)
+    choice.unreachable &= has_target(serving)
     for turn in range(len(arms)):
         probe = _probe(link, blocked, stakes, turn * step_s) if turn < free else _NO_PROBE
         arms[turn] = first_arm + arms[turn] if probe == _NO_PROBE else probe
         choice.exploring |= probe != _NO_PROBE
 
 
+@vector_helper
+def _weigh_bins(link: BeamLink) -> None:
+    """Rewrite the worth of each bin of SNR for this link, as `weighing` does that of each rung."""
+    tuning = link.tuning
+    weigh_sure_acks(link.serving)
+    worth = 0 * tuning.worth
+    for rung in link.serving.ladder:
+        worth = most(worth, rung.sure_worth * ack_chance(tuning, rung.threshold_db, VALUE_CURVE_DB))
+    tuning.worth = worth
+
+
+@inlined
+def _top_worth(link: BeamLink, beam: Row) -> float:
+    """Of the beam's fastest allowed rate."""
+    if has_target(link.serving):
+        return float(beam.top_rate)
+    ladder = link.serving.ladder
+    for place in range(len(ladder)):
+        rung = ladder[ladder[place].by_rate]
+        if np.float32(rung.rate) <= beam.top_rate:
+            return float(rung.sure_worth)
+    return 0.0
+
+
 @inlined
 def _worth(link: BeamLink, beam: Row, price: float) -> Lanes:
     """Of each bin."""
-    return least(link.tuning.goodput, beam.top_rate) + price * link.tuning.usable
+    return least(link.tuning.worth, _top_worth(link, beam)) + price * link.tuning.usable
 
 
 @inlined
@@ -99,7 +133,7 @@ def _serve_the_best(link: BeamLink, blocked: Blocked, price: float) -> float:
     beam = beam_at(link, best)
     if total(beam.belief * tuning.snr_db) < mean_snr_db(link.serving.own) - tuning.fallen_db:
         seat_bank(link)
-    search.goodput = total(beam.belief * _worth(link, beam, 0.0))
+    search.goodput = total(beam.belief * least(tuning.goodput, beam.top_rate))
     return serving_worth
 
 
@@ -166,4 +200,4 @@ def _telling_rung(
             news = total(acked * advantage)
             if best < 0 or news > best_news:
                 best, best_news, best_chance = rung, news, total(acked)
-    return best, best_chance * (ladder[best].rate + stakes.price)
+    return best, best_chance * (ladder[best].sure_worth + stakes.price)

@@ -3,6 +3,8 @@
 import math
 
 from linkpilot.policies.jit import inlined, vector_helper
+from linkpilot.policies.objectives.history import note_outcome
+from linkpilot.policies.objectives.regret import arm_loss
 from linkpilot.policies.tracker.beams.belief import (
     ack_chance,
     conditioned,
@@ -15,7 +17,7 @@ from linkpilot.policies.tracker.floor import likely_floor
 from linkpilot.policies.tracker.lanes import Lanes, Row, if_positive, total
 from linkpilot.policies.tracker.learning import learn_outcome
 from linkpilot.policies.tracker.price import charge, count_nacks, foresee
-from linkpilot.policies.tracker.state import threshold_db
+from linkpilot.policies.tracker.state import has_target, threshold_db
 
 DENYING_DB = 3.0  # a NACK this far below a report denies it
 
@@ -65,7 +67,9 @@ def learn_beam_outcome(link: BeamLink, outcome: Row, now_s: float) -> None:
         charged = sent if beam.unadvised_s < _HEEDED_WITHIN_S + now_s - outcome.time_s else 0.0
         search.search_losses += charged * lost * _SURCHARGE
         count_nacks(serving.own, serving.tuning, charged, charged * lost)
-        outcome.regret = count * (search.goodput - serving.ladder[rung].rate * (1 - lost))
+        outcome.regret = count * _probe_regret(link, serving.ladder[rung].rate, lost)
+        if not has_target(serving):
+            note_outcome(serving.objective, rung, sent, lost)
     _charge_for_search(link, charged, sent * (1 - lost), held)
 
 
@@ -77,6 +81,17 @@ def _check_report(beam: Row, tried_db: float, lost: float, worth: float) -> None
     elif tried_db < beam.report_db - DENYING_DB:
         beam.denied_db = min(beam.denied_db, tried_db) if beam.denied else tried_db
         beam.denied += worth
+
+
+@inlined
+def _probe_regret(link: BeamLink, rate: float, lost: float) -> float:
+    """Of each transmission on a beam that is not serving."""
+    serving = link.serving
+    if has_target(serving):
+        return float(link.search.goodput - rate * (1 - lost))
+    objective, usual_rate = serving.tuning.objective, serving.ladder[serving.own.steady_rung].rate
+    usual_chance = min(link.search.goodput / usual_rate, 1.0)
+    return arm_loss(objective, rate, 1 - lost) - arm_loss(objective, usual_rate, usual_chance)
 
 
 @inlined

@@ -17,6 +17,7 @@ from linkpilot.policies.interface import (
     clear_rows,
 )
 from linkpilot.policies.jit import kernel
+from linkpilot.policies.objectives.explaining import in_losses
 from linkpilot.policies.tracker.beams.choosing import advise_beams
 from linkpilot.policies.tracker.beams.drift import age_beams, start_search
 from linkpilot.policies.tracker.beams.explaining import explain_beams
@@ -90,8 +91,10 @@ class BeamTracker(Policy[BeamState]):
         copy = BeamState(*(array[slot : slot + 1].copy() for array in state))
         arms = np.empty((1, _DECISIONS_SAMPLED), np.int64)
         self.choose(copy, blocked[slot : slot + 1], np.zeros(1, CHOICE), arms, 1, now_s)
-        serving = self.one_beam.explain(_of_serving_beam(copy), copy.blocked_rates, 0, now_s)
-        return explain_beams(copy, self.shared, serving, arms[0])
+        serving = self.one_beam.explain_chances(
+            _of_serving_beam(copy), copy.blocked_rates, 0, now_s
+        )
+        return in_losses(self.problem, explain_beams(copy, self.shared, serving, arms[0]))
 
 
 def _of_serving_beam(state: BeamState) -> TrackerState:

@@ -63,11 +63,12 @@ SEARCH = np.dtype(
 
 
 class BeamState(NamedTuple):
-    """The first three are the one-beam tracker's, for whichever beam is serving."""
+    """The first four are the one-beam tracker's, for whichever beam is serving."""
 
     links: Records
     rungs: Records
     groups: Records
+    objective: Records
     blocked_rates: Blocked  # of the serving beam
     searches: Records  # SEARCH[link]
     beams: Records  # BEAM[link, beam]
@@ -96,10 +97,10 @@ class BeamLink(NamedTuple):
 
 @viewing
 def beam_link_at(state: Arrays, shared: Arrays, slot: int) -> BeamLink:
-    links, rungs, groups, blocked_rates, searches, beams = state
+    links, rungs, groups, objective, blocked_rates, searches, beams = state
     tuning, ladder, beam_tuning, neighbours = shared
     return BeamLink(
-        link_at(links, rungs, groups, tuning, ladder, blocked_rates, slot),
+        link_at(links, rungs, groups, objective, tuning, ladder, blocked_rates, slot),
         with_lanes(searches[slot]),
         borrowed(beams)[slot],
         with_lanes(beam_tuning[0]),

@@ -77,7 +77,7 @@ FITTED = {
     "fallen_db": 12.2,  # a serving belief this far below the bank starts it again
 }
 
-_TABLES = ("snr_db", "goodput", "usable")
+_TABLES = ("snr_db", "goodput", "worth", "usable")  # other objectives than goodput rewrite worth
 _FROM_PROBLEM = ("bin_db", "lowest_db", "highest_db", "leap_share")
 BEAM_TUNING = np.dtype(
     [
@@ -90,7 +90,7 @@ BEAM_TUNING = np.dtype(
 # The lowest bin stands for every SNR that is of no use, and the highest for all that are ample.
 _BELOW_LADDER_DB = 3.5
 _ABOVE_LADDER_DB = 3.5
-_VALUE_CURVE_DB = 0.7
+VALUE_CURVE_DB = 0.7
 
 
 def build_beam_tuning(problem: Problem, ladder: Records, constants: Mapping[str, float]) -> Records:
@@ -102,10 +102,10 @@ def build_beam_tuning(problem: Problem, ladder: Records, constants: Mapping[str,
     lowest_db = thresholds_db.min() - _BELOW_LADDER_DB
     highest_db = thresholds_db.max() + _ABOVE_LADDER_DB
     snr_db, tuning["bin_db"] = np.linspace(lowest_db, highest_db, LANES, retstep=True)
-    success = expit((snr_db[:, None] - thresholds_db) / _VALUE_CURVE_DB)
+    success = expit((snr_db[:, None] - thresholds_db) / VALUE_CURVE_DB)
     success[0] = 0
     tuning["snr_db"], tuning["lowest_db"], tuning["highest_db"] = snr_db, lowest_db, highest_db
-    tuning["goodput"] = (success * ladder["rate"]).max(axis=1)
+    tuning["goodput"] = tuning["worth"] = (success * ladder["rate"]).max(axis=1)
     tuning["usable"] = success.max(axis=1)
     # With no neighbours declared, the moves that would have been steps are leaps.
     tuning["leap_share"] = len(problem.neighbours) == 0

@@ -1,0 +1,33 @@
+"""The objective's part in a decision: what an ACK is worth on each rung.
+
+Under goodput that is the rate, for every link. Any other objective is given one link's forecast
+and rewrites the ladder's worths, which then hold for that link until the next is weighed. Kernels
+hold the GIL, so one call at a time does this.
+"""
+
+from linkpilot.policies.jit import vector_helper
+from linkpilot.policies.objectives.worth import start_schedule, weigh
+from linkpilot.policies.tracker.ladder import bound_worths
+from linkpilot.policies.tracker.outlook import Outlook, chance_of
+from linkpilot.policies.tracker.state import Link, allows
+
+
+@vector_helper
+def weigh_rungs(link: Link, view: Outlook, is_probe: bool) -> None:
+    for index, rung in enumerate(link.ladder):
+        chance = chance_of(link, view, index) if allows(link, index) else 0.0
+        # A NaN from damaged state must not reach the objective's history.
+        rung.chance = min(chance, 1.0) if chance > 0 else 0.0
+    weigh(link.tuning.objective, link.objective, link.ladder, link.own.steady_rung, is_probe)
+    bound_worths(link.ladder)
+
+
+@vector_helper
+def weigh_sure_acks(link: Link) -> None:
+    """Write each rung's `sure_worth`, which does not depend on the forecast."""
+    start_schedule(link.ladder)
+    for rung in link.ladder:
+        rung.chance = 1
+    weigh(link.tuning.objective, link.objective, link.ladder, link.own.steady_rung, False)
+    for rung in link.ladder:
+        rung.sure_worth = rung.worth
