@@ -122,7 +122,7 @@ def _with_policy(profile: Profile) -> Profile:
 
 def _default_objective(profile: Profile) -> str:
     risk_aware = not profile.rates or _given(profile, *_RISK_FIELDS, *_LOSS_CLASS_FIELDS)
-    if profile.policy == "ra-klinf-lcb" or (profile.policy is None and risk_aware):
+    if profile.policy == "ra-klinf-lcb" or (profile.policy in (None, "tracker") and risk_aware):
         return "mean-cvar"
     if profile.horizon is not None and profile.max_outage is None:
         return "upper-tail"

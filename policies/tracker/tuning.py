@@ -164,8 +164,11 @@ TUNING = np.dtype(
 # Steering constants are fitted at these two targets, and follow a power law between them.
 FITTED_TARGETS = (0.1, 0.01)
 
-# An objective that weighs the worst outcomes pays more for each probe and scout that fails.
-_FOR_A_TAIL = {"daring": 0.8, "optimism": 0.3, "scout_gap": 1800.0}
+# An objective that weighs the worst outcomes acts as a price does. Beyond this one, in rates, it
+# is served by the strict target's networks.
+_STRICT_PRICE = 3.0
+# Probes and scouts are as rare as under that target. But a VaR rises only if faster rates are tried.
+_FOR_A_TAIL = {"daring": 1.0, "scout_gap": 1800.0, "optimism": 0.35}
 
 
 @cache
@@ -191,7 +194,8 @@ def build_tuning(problem: Problem, ladder: Records, constants: Constants) -> Rec
     loose, strict = FITTED_TARGETS
     strictness = math.log(problem.max_outage / loose) / math.log(strict / loose)
     bounded = min(max(strictness, 0), 1)
-    tuning["strict"] = is_strict = strictness > 0.5
+    tuning["objective"] = objective = build_settings(problem)
+    tuning["strict"] = is_strict = strictness > 0.5 or float(objective["price"][0]) > _STRICT_PRICE
     for feedback in FEEDBACKS:
         tuning[f"network_for_{feedback}"] = fitted_network(TARGETS[is_strict], feedback)
     for name in STEERING:
@@ -214,7 +218,7 @@ def build_tuning(problem: Problem, ladder: Records, constants: Constants) -> Rec
 
 
 def _adapt_to_objective(tuning: Records, problem: Problem) -> None:
-    tuning["objective"] = settings = build_settings(problem)
+    settings = tuning["objective"]
     tuning["loyalty"] /= 1 + settings["price"]  # worths include the price
     if settings["has_tail"] and not problem.contended:
         for name, value in _FOR_A_TAIL.items():

@@ -28,6 +28,6 @@ def weigh_sure_acks(link: Link) -> None:
     start_schedule(link.ladder)
     for rung in link.ladder:
         rung.chance = 1
-    weigh(link.tuning.objective, link.objective, link.ladder, link.own.steady_rung, False)
+    weigh(link.tuning.objective, link.objective, link.ladder, link.own.steady_rung, True)
     for rung in link.ladder:
         rung.sure_worth = rung.worth

@@ -12,6 +12,9 @@ RISK = {"objective": "mean-cvar", "loss": "shortfall", "cvar_level": 0.8}
 MODES = {
     "tracker": ("tracker", {}),
     "tracker, beams": ("tracker", {"beams": 3, "neighbours": np.array([[0, 1], [1, 2]])}),
+    "tracker, power": ("tracker", {"objective": "power", "objective_parameter": 0.5}),
+    "tracker, shortfall": ("tracker", RISK),
+    "tracker, delivery-time, beams": ("tracker", RISK | {"loss": "delivery-time", "beams": 3}),
     "goodput": ("param-ucb-m", {}),
     "goodput, beams": ("param-ucb-m", {"beams": 3}),
     "upper-tail": ("param-ucb-m", {"objective": "upper-tail", "objective_parameter": 0.1}),
