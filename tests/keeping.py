@@ -20,6 +20,8 @@ PROFILES = (
     Profile(name="acks", rates=(1, 2, 3), policy="ra-klinf-lcb", seed=1),
     Profile(name="floor", labels=("a", "b"), seed=1),
     Profile(name="moment", labels=("a", "b"), moment_bound=100, seed=1),
+    Profile(name="tail", preset="lte", policy="tracker", objective="lower-tail", seed=1),
+    Profile(name="risk", preset="lte", policy="tracker", objective="mean-cvar", seed=1),
 )
 wait = asyncio.run
 

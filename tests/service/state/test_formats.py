@@ -62,7 +62,7 @@ def oldest(file):
     shutil.copy(sample(1), file)
     with started(file) as keeper:
         expected = described(keeper.engine)
-    assert len(expected[0]) == 3 * len(PROFILES)
+    assert len(expected[0]) == 3 * 8
     return expected
 
 
