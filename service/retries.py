@@ -109,7 +109,7 @@ def _has_feedback(step: Step) -> bool:
 
 
 def _digest(step: Step) -> Digest:
-    feedback, rest = 0, zlib.crc32(step.reset, zlib.crc32(repr(step.time_s).encode()))
+    feedback, rest = 0, zlib.crc32(step.reset.tobytes(), zlib.crc32(repr(step.time_s).encode()))
     for rows in (step.outcomes, step.measurements):
         for name in rows.__slots__ if rows else ():
             column = getattr(rows, name)
