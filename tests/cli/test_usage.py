@@ -77,7 +77,10 @@ def test_a_refused_variable_lists_its_valid_values():
         ("zzz = 1", "listen, log_level, max_cells"),
         ("[profiles.p]\nzzz = 1", "policy, preset, rates"),
         ("[profiles.p]\nlabels = ['a']\nloss = 'report'", "delivery-time, reported, shortfall"),
-        ("[profiles.p]\nrates = [1]\npolicy = 'tracker'\nobjective = 'mean'", "use param-ucb-m"),
+        (
+            "[profiles.p]\nrates = [1]\npolicy = 'ra-klinf-lcb'\nobjective = 'mean'",
+            "or param-ucb-m",
+        ),
     ],
 )
 def test_a_refusal_in_the_file_lists_its_valid_values(tmp_path, text, valid):

@@ -60,8 +60,9 @@ class Profile(google.protobuf.message.Message):
     beams: builtins.int
     """With beams, arm = beam × number of rates + rate. Absent: 1."""
     policy: builtins.str
-    """"tracker", "param-ucb-m" or "ra-klinf-lcb". Absent: the first that serves the objective and
-    the arms; the tracker needs error curves.
+    """"tracker", "param-ucb-m" or "ra-klinf-lcb". The tracker needs error curves, and serves every
+    objective but a reported loss. Absent: "ra-klinf-lcb" for mean + CVaR, "tracker" for goodput
+    with error curves, else "param-ucb-m".
     """
     objective: builtins.str
     """"goodput", "mean-cvar", or a distortion: "mean", "upper-tail", "lower-tail", "power",
