@@ -45,6 +45,7 @@ SETTINGS = {
     "schedules": Setting(report_slots=20, schedule=20),
     "wifi": Setting("802.11n-20mhz-2ss-gi800", collision_chance=0.03, gain_db=6),
     "beams": Setting(beams=8),
+    "floor": Setting(collision_chance=0.1),
 }
 
 
@@ -99,8 +100,11 @@ class World:
 
 def draw_channels(setting, traces, rng):
     if setting.beams > 1:
-        users = {f"{speed} beams/s": BeamChannel(beams=8, beams_per_s=speed) for speed in (0.5, 2)}
-        users["still"] = BeamChannel(beams=8, beams_per_s=0, blockage=None, fading=None)
+        users = {
+            f"{speed} beams/s": BeamChannel(beams=setting.beams, beams_per_s=speed)
+            for speed in (0.5, 2)
+        }
+        users["still"] = BeamChannel(beams=setting.beams, beams_per_s=0, blockage=None, fading=None)
         return {name: sample(user, SLOTS, 2 * LINKS, rng) for name, user in users.items()}
     channels = {
         name: sample(channel, SLOTS, STILL_LINKS if name == "still" else LINKS, rng)

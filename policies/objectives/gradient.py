@@ -12,6 +12,14 @@ from linkpilot.policies.jit import borrowing, inlined
 from linkpilot.policies.objectives.history import Row
 
 _LEAST_SLOPE = 0.02  # where h is flat, goodput decides
+# Against the past. At 1, a schedule would repay all that the past owes an arm in one burst.
+_SCHEDULE_WEIGHT = 10.0
+
+
+@inlined
+def note_planned(arm: Row, uses: float) -> None:
+    arm.planned += _SCHEDULE_WEIGHT * uses
+    arm.planned_acks += _SCHEDULE_WEIGHT * uses * arm.chance
 
 
 @borrowing

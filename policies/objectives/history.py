@@ -13,7 +13,8 @@ Row = Any
 MEMORY = 4000.0  # transmissions, over which a link's distribution is judged
 _FORGOTTEN = 1e-6
 
-# Row i is about the i-th arm in the table, and about the i-th candidate for the VaR.
+# Row i is about the i-th arm in the table, and about the i-th candidate for the VaR. The counts
+# in the last row, which has no arm, are of decisions and of the ACKs that were forecast for them.
 HISTORY = np.dtype(
     [
         ("sent", np.float32),  # recent transmissions; an aggregate is one
@@ -27,9 +28,10 @@ HISTORY = np.dtype(
 # These fields are working space, for one link at a time.
 WORTH_FIELDS = [
     ("chance", np.float64),  # of an ACK, from the estimator; 0 on an arm that is not allowed
+    ("calibrated", np.float64),  # the chance that the objective goes by
     ("worth", np.float64),  # of an ACK, from the objective
-    ("planned", np.float64),  # transmissions in the schedule so far
-    ("planned_acks", np.float64),  # that are expected of them
+    ("planned", np.float64),  # the weight of its transmissions in the schedule so far
+    ("planned_acks", np.float64),  # and of the ACKs that are expected of them
     ("by_chance", np.int64),  # the rows that no faster one matches, from the least reliable up
 ]
 

@@ -22,10 +22,11 @@ SETTINGS = np.dtype(
         ("parameter", np.float64),  # a distortion's, or the CVaR's level
         ("chord", np.float64),  # a distortion's slope is taken over chances this far each way
         ("has_tail", np.bool_),  # it is mean + CVaR, of which lower-tail is the CVaR alone
+        ("tail_share", np.float64),
         ("key", np.uint32),  # a digest of the next three
         ("mean_weight", np.float64),  # α₁ of α₁ + α₂ = 1
         ("cvar_weight", np.float64),  # α₂
-        ("tail_weight", np.float64),  # β = α₂ / the tail's share
+        ("tail_weight", np.float64),  # β = α₂ / tail_share
         ("weight_sum", np.float64),  # as the profile gave them
         ("price", np.float64),  # what a rare NACK costs besides its own rate, in that rate
         ("top_rate", np.float64),
@@ -70,10 +71,14 @@ def _set_tail(settings: Records, rates: Floats, mean: float, cvar: float, share:
     settings["has_tail"], settings["key"] = True, zlib.crc32(weights.tobytes())
     settings["mean_weight"], settings["cvar_weight"], settings["tail_weight"] = weights
     settings["weight_sum"], settings["price"] = mean + cvar, weights[2] - weights[1]
+    settings["tail_share"] = share
     levels = np.unique(rates)
     count = min(len(levels), _MOST_CANDIDATES - 1)
-    # The first is for a link whose NACKs fill the tail whatever it sends.
-    lowest = levels[0] / _MOST_ATTEMPTS if settings["kind"] == DELIVERY_TIME else 0.0
+    # The first is for a link whose NACKs fill the tail whatever it sends, so that only the mean is
+    # left to gain. With no weight on that, it should rather go on looking for a safer arm.
+    lowest = 0.0 if mean > 0 else levels[0]
+    if settings["kind"] == DELIVERY_TIME:
+        lowest = levels[0] / _MOST_ATTEMPTS
     places = np.linspace(0, len(levels) - 1, count).round().astype(np.int64)
     settings["candidates"][0, : count + 1] = lowest, *levels[places]
     settings["candidate_count"] = count + 1

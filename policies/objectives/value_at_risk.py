@@ -12,19 +12,20 @@ A VaR is held as a rate. For delivery time it is the rate at which one attempt t
 
 from linkpilot.policies.interface import Records
 from linkpilot.policies.jit import borrowing, inlined
+from linkpilot.policies.objectives.calibration import nack_odds_factor
 from linkpilot.policies.objectives.history import Row, kept_after
 from linkpilot.policies.objectives.settings import DELIVERY_TIME
 
 # With no reason to go faster than its VaR, a link would never learn that it could.
 _LEAST_MEAN_WEIGHT = 0.15
-_PROBE_RISE = 1.2  # a probe asks whether the VaR could be this many times faster
+_PROBE_RISE = 1.2  # a probe asks whether the delivered rate could be this many times higher
 _LEAST_CHANCE = 0.05  # of an arm that counts towards a candidate's credit
 _MORE_RELIABLE = 0.0005  # than every faster arm, for the same
 _ROUNDING = 1e-9
 
 
 @inlined
-def running_var(settings: Row, history: Records) -> float:
+def _running_var(settings: Row, history: Records) -> float:
     best = 0
     for index in range(settings.candidate_count):
         best = index if history[index].value > history[best].value else best
@@ -34,19 +35,23 @@ def running_var(settings: Row, history: Records) -> float:
 @borrowing
 def weigh_by_var(settings: Row, history: Records, arms: Records, usual: int, probing: bool) -> None:
     """Worths are scaled so that a sure ACK on the `usual` arm is worth its rate plus the price."""
-    var = running_var(settings, history) * (_PROBE_RISE if probing else 1.0)
-    rate = arms[usual].rate
+    var, rate = _running_var(settings, history), arms[usual].rate
+    if probing and settings.kind != DELIVERY_TIME:
+        var *= _PROBE_RISE
     scale = rate * (1 + settings.price) / _worth(settings, var, rate, 1.0)
+    odds = nack_odds_factor(history)
     for arm in arms:
-        arm.worth = scale * _worth(settings, var, arm.rate, arm.chance)
+        correction = 1 / (arm.chance + (1 - arm.chance) * odds)
+        arm.calibrated = min(arm.chance * correction, 1.0)
+        arm.worth = scale * correction * _worth(settings, var, arm.rate, arm.calibrated)
 
 
 @borrowing
 def credit_candidates(settings: Row, history: Records, arms: Records, uses: float) -> None:
-    """Add a decision that was made on the arms' chances, and will be used this many times."""
+    """Add a decision that was made on the arms as last weighed, for this many uses."""
     count, most_chance = 0, 0.0
     for place in range(len(arms)):
-        chance = arms[arms[place].by_rate].chance
+        chance = arms[arms[place].by_rate].calibrated
         if chance > max(most_chance + _MORE_RELIABLE, _LEAST_CHANCE):
             arms[count].by_chance, most_chance = arms[place].by_rate, chance
             count += 1
@@ -78,7 +83,7 @@ def _most_delivered(settings: Row, var: float, arms: Records, count: int) -> flo
     for place in range(count):
         arm = arms[arms[place].by_chance]
         worth = settings.mean_weight * arm.rate + settings.tail_weight * min(arm.rate, var)
-        most = max(most, worth * arm.chance)
+        most = max(most, worth * arm.calibrated)
     return float(most - settings.price * var)
 
 
@@ -87,7 +92,7 @@ def _least_time(settings: Row, var: float, arms: Records, count: int) -> float:
     least = 0.0
     for place in range(count):
         arm = arms[arms[place].by_chance]
-        time = _time_per_attempt(settings, var, arm.rate, arm.chance) / arm.chance
+        time = _time_per_attempt(settings, var, arm.rate, arm.calibrated) / arm.calibrated
         least = time if place == 0 else min(least, time)
     return least
 

@@ -6,7 +6,8 @@ chance or a probe, and notes that decision. Outcomes go to `history.note_outcome
 
 from linkpilot.policies.interface import Records
 from linkpilot.policies.jit import inlined
-from linkpilot.policies.objectives.gradient import weigh_by_gradient
+from linkpilot.policies.objectives.calibration import note_forecast
+from linkpilot.policies.objectives.gradient import note_planned, weigh_by_gradient
 from linkpilot.policies.objectives.history import Row
 from linkpilot.policies.objectives.value_at_risk import credit_candidates, weigh_by_var
 
@@ -31,6 +32,6 @@ def weigh(settings: Row, history: Records, arms: Records, usual: int, probing: b
 def note_decision(settings: Row, history: Records, arms: Records, arm: int, uses: float) -> None:
     if settings.has_tail:
         credit_candidates(settings, history, arms, uses)
+        note_forecast(history, arms[arm].chance, uses)
     else:
-        arms[arm].planned += uses
-        arms[arm].planned_acks += uses * arms[arm].chance
+        note_planned(arms[arm], uses)

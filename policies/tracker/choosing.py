@@ -213,7 +213,7 @@ def dutiful_rung(link: Link, plan: Plan, held: float, unreachable: bool) -> int:
     if is_unheard(own):
         return steady
     own.since_probe += 1
-    if has_target(link) and is_audit_due(own, tuning, held):
+    if is_audit_due(own, tuning, held):
         return _next_slower_rung(link, steady) if tuning.contended else safest_rung(link)
     if is_scout_due(own, tuning, held, unreachable):
         return _scout(link, steady)

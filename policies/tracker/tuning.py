@@ -16,7 +16,7 @@ from importlib.resources import files
 import numpy as np
 
 from linkpilot.policies.interface import Floats, Problem, Records
-from linkpilot.policies.objectives.settings import SETTINGS, build_settings
+from linkpilot.policies.objectives.settings import DELIVERY_TIME, SETTINGS, build_settings
 from linkpilot.policies.tracker.lanes import LANES_FIELD
 from linkpilot.policies.tracker.network import FEEDBACKS, NETWORK, TARGETS, fitted_network
 from linkpilot.policies.tracker.packing import CACHE_LINE
@@ -167,8 +167,7 @@ FITTED_TARGETS = (0.1, 0.01)
 # An objective that weighs the worst outcomes acts as a price does. Beyond this one, in rates, it
 # is served by the strict target's networks.
 _STRICT_PRICE = 3.0
-# Probes and scouts are as rare as under that target. But a VaR rises only if faster rates are tried.
-_FOR_A_TAIL = {"daring": 1.0, "scout_gap": 1800.0, "optimism": 0.35}
+_TAIL_OPTIMISM = 0.35  # its VaR rises only if faster rates are tried
 
 
 @cache
@@ -212,14 +211,18 @@ def build_tuning(problem: Problem, ladder: Records, constants: Constants) -> Rec
     tuning["lowest_db"] = ladder["threshold_db"].min()
     tuning["highest_db"] = ladder["threshold_db"].max()
     tuning["top_rate"] = ladder["rate"].max()
-    if problem.objective != "goodput":
-        _adapt_to_objective(tuning, problem)
+    tuning["loyalty"] /= 1 + objective["price"]  # an objective's worths include its price
+    if objective["has_tail"]:
+        _adapt_to_tail(tuning, constants)
     return tuning
 
 
-def _adapt_to_objective(tuning: Records, problem: Problem) -> None:
-    settings = tuning["objective"]
-    tuning["loyalty"] /= 1 + settings["price"]  # worths include the price
-    if settings["has_tail"] and not problem.contended:
-        for name, value in _FOR_A_TAIL.items():
-            tuning[name] = value
+def _adapt_to_tail(tuning: Records, constants: Constants) -> None:
+    tuning["optimism"], tuning["scout_gap"] = _TAIL_OPTIMISM, constants["scout_gap"][1]
+    # Without audits a high floor passes for fading, but each falls into the tail. So they wait
+    # until NACKs fill that anyway, which they never do to delivery time's.
+    objective = tuning["objective"][0]
+    if objective["kind"] == DELIVERY_TIME:
+        tuning["audit_gap"] = math.inf
+    else:
+        tuning["max_outage"] = max(objective["tail_share"], FITTED_TARGETS[0])

@@ -24,7 +24,10 @@ def weigh_rungs(link: Link, view: Outlook, is_probe: bool) -> None:
 
 @vector_helper
 def weigh_sure_acks(link: Link) -> None:
-    """Write each rung's `sure_worth`, which does not depend on the forecast."""
+    """Write each rung's `sure_worth`, which does not depend on the forecast.
+
+    It is weighed as for a probe, since a better beam would let the link aim higher.
+    """
     start_schedule(link.ladder)
     for rung in link.ladder:
         rung.chance = 1

@@ -100,8 +100,9 @@ def test_mean_cvar_settles_on_the_best_arm(loss, seed):
     link = KnowingLink(risk_problem(rates, loss=loss, cvar_level=level, mean_weight=mean_weight))
     link.schedule(success, 1)
     arms = link.play([success] * 20)
-    assert values[arms[-1]] == pytest.approx(min(values), rel=0.005)
-    assert link.details()["objective_value"] == pytest.approx(min(values), rel=0.005)
+    # A VaR of two attempts or more may lie between the candidates, which are 22% apart here.
+    assert values[arms[-1]] <= min(values) * (1.03 if loss == "delivery-time" else 1.0001)
+    assert link.details()["objective_value"] == pytest.approx(values[arms[-1]], rel=0.005)
 
 
 def test_the_lower_tail_of_a_moving_channel_is_not_that_of_each_moment():
@@ -123,6 +124,17 @@ def test_the_var_rises_again_when_the_channel_does():
     assert link.details()["value_at_risk"] == 1
     link.play([np.ones(6)] * 2000)
     assert link.details()["value_at_risk"] == 6
+
+
+def test_nacks_that_never_come_do_not_hold_a_link_down():
+    """The forecast loses 15% at rate 2, which would make rate 1 the better, and 5% at rate 1."""
+    link = distorted("lower-tail", 0.2, np.array([1.0, 2]))
+    chosen = []
+    for _ in range(1000):
+        chosen.append(link.schedule(np.array([0.95, 0.85]), 1)[0])
+        note_outcome(link.history, chosen[-1], 1.0, 0.0)
+    assert chosen[5] == 0
+    assert min(chosen[500:]) == 1
 
 
 def test_a_new_tail_takes_effect_at_once():
