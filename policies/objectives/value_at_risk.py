@@ -92,6 +92,10 @@ def _least_time(settings: Row, var: float, arms: Records, count: int) -> float:
     least = 0.0
     for place in range(count):
         arm = arms[arms[place].by_chance]
+        fixed, attempt = settings.cvar_weight / var, 1 / arm.rate
+        surest = settings.mean_weight * attempt + settings.tail_weight * max(attempt - 1 / var, 0.0)
+        if place > 0 and fixed + surest >= least:
+            break  # neither this arm nor a slower one could do better with no NACK at all
         time = _time_per_attempt(settings, var, arm.rate, arm.calibrated) / arm.calibrated
         least = time if place == 0 else min(least, time)
     return least

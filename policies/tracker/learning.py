@@ -2,7 +2,6 @@
 
 from linkpilot.policies.interface import Records
 from linkpilot.policies.jit import inlined, vector_helper
-from linkpilot.policies.objectives.history import note_outcome
 from linkpilot.policies.tracker.clock import (
     is_heeded,
     is_shadowing,
@@ -36,7 +35,7 @@ from linkpilot.policies.tracker.lanes import Row
 from linkpilot.policies.tracker.price import charge, count_nacks, foresee, forgive, revoke_excuses
 from linkpilot.policies.tracker.regret import book_regret
 from linkpilot.policies.tracker.scouting import look_past_holes, note_scouting
-from linkpilot.policies.tracker.state import Link, has_target, nominally_safest_rung, safest_rung
+from linkpilot.policies.tracker.state import Link, nominally_safest_rung, safest_rung
 from linkpilot.policies.tracker.tally import distress, weigh_tally
 
 _WEAR_PER_SWEEP = 64.0  # rungs are aged together, once this much has built up
@@ -67,8 +66,6 @@ def learn_outcome(link: Link, outcome: Row, now_s: float) -> None:
     note_scouting(own, tuning, heard.rung, heard.lost, verdict.clear * health(counts, tuning))
     counts.tried += heard.sent
     counts.acked += heard.sent * (1 - heard.lost)
-    if not has_target(link):
-        note_outcome(link.objective, heard.rung, heard.sent, heard.lost)
     own.wear += heard.worth
     outcome.regret = 0.0
     if own.wear >= max(_WEAR_PER_SWEEP, len(link.rungs)):

@@ -25,8 +25,9 @@ from linkpilot.policies.tracker.ladder import GROUP_STATE, RUNG_STATE, build_run
 from linkpilot.policies.tracker.lanes import with_lanes
 from linkpilot.policies.tracker.learning import learn_outcome, start_link
 from linkpilot.policies.tracker.packing import fetch_soon
-from linkpilot.policies.tracker.state import LINK, TrackerState, link_at
+from linkpilot.policies.tracker.state import LINK, TrackerState, has_target, link_at
 from linkpilot.policies.tracker.tuning import build_tuning, fitted_constants
+from linkpilot.policies.tracker.weighing import note_delivery
 
 _DECISIONS_SAMPLED = 100
 
@@ -138,6 +139,8 @@ def _observe(
         _fetch_next(links, rungs, outcomes, row)
         link = link_at(links, rungs, groups, objective, tuning, ladder, blocked, outcome.slot)
         learn_outcome(link, outcome, now_s)
+        if not has_target(link):
+            note_delivery(link, outcome)
 
 
 @kernel

@@ -6,8 +6,10 @@ hold the GIL, so one call at a time does this.
 """
 
 from linkpilot.policies.jit import vector_helper
+from linkpilot.policies.objectives.history import note_outcome
 from linkpilot.policies.objectives.worth import start_schedule, weigh
 from linkpilot.policies.tracker.ladder import bound_worths
+from linkpilot.policies.tracker.lanes import Row
 from linkpilot.policies.tracker.outlook import Outlook, chance_of
 from linkpilot.policies.tracker.state import Link, allows
 
@@ -34,3 +36,11 @@ def weigh_sure_acks(link: Link) -> None:
     weigh(link.tuning.objective, link.objective, link.ladder, link.own.steady_rung, True)
     for rung in link.ladder:
         rung.sure_worth = rung.worth
+
+
+@vector_helper
+def note_delivery(link: Link, outcome: Row) -> None:
+    """Add an outcome, on any beam, to the objective's history."""
+    count = float(outcome.acks + outcome.nacks)
+    rung = link.ladder[outcome.arm % len(link.ladder)].rung_of_arm
+    note_outcome(link.objective, rung, 1.0 if outcome.aggregate else count, outcome.nacks / count)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linkpilot.policies.interface import Blocked, Ints
+from linkpilot.policies.interface import Blocked, Ints, Records
 from linkpilot.policies.jit import inlined, vector_helper
 from linkpilot.policies.tracker.bank import mean_snr_db
 from linkpilot.policies.tracker.beams.belief import ack_chance
@@ -91,15 +91,12 @@ def _weigh_bins(link: BeamLink) -> None:
     tuning.worth = worth
 
 
-@inlined
-def _top_worth(link: BeamLink, beam: Row) -> float:
-    """Of the beam's fastest allowed rate."""
-    if has_target(link.serving):
-        return float(beam.top_rate)
-    ladder = link.serving.ladder
+@vector_helper
+def _top_worth(ladder: Records, top_rate: float) -> float:
+    """Of a beam's fastest allowed rate, which is stored in 32 bits."""
     for place in range(len(ladder)):
         rung = ladder[ladder[place].by_rate]
-        if np.float32(rung.rate) <= beam.top_rate:
+        if np.float32(rung.rate) <= top_rate:
             return float(rung.sure_worth)
     return 0.0
 
@@ -107,7 +104,9 @@ def _top_worth(link: BeamLink, beam: Row) -> float:
 @inlined
 def _worth(link: BeamLink, beam: Row, price: float) -> Lanes:
     """Of each bin."""
-    return least(link.tuning.worth, _top_worth(link, beam)) + price * link.tuning.usable
+    if not has_target(link.serving):
+        return least(link.tuning.worth, _top_worth(link.serving.ladder, beam.top_rate))
+    return least(link.tuning.goodput, beam.top_rate) + price * link.tuning.usable
 
 
 @inlined

@@ -3,7 +3,6 @@
 import math
 
 from linkpilot.policies.jit import inlined, vector_helper
-from linkpilot.policies.objectives.history import note_outcome
 from linkpilot.policies.objectives.regret import arm_loss
 from linkpilot.policies.tracker.beams.belief import (
     ack_chance,
@@ -68,8 +67,6 @@ def learn_beam_outcome(link: BeamLink, outcome: Row, now_s: float) -> None:
         search.search_losses += charged * lost * _SURCHARGE
         count_nacks(serving.own, serving.tuning, charged, charged * lost)
         outcome.regret = count * _probe_regret(link, serving.ladder[rung].rate, lost)
-        if not has_target(serving):
-            note_outcome(serving.objective, rung, sent, lost)
     _charge_for_search(link, charged, sent * (1 - lost), held)
 
 

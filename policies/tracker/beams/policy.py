@@ -34,7 +34,8 @@ from linkpilot.policies.tracker.beams.state import (
 )
 from linkpilot.policies.tracker.beams.tuning import FITTED, build_beam_tuning, build_neighbours
 from linkpilot.policies.tracker.policy import Tracker
-from linkpilot.policies.tracker.state import TrackerState
+from linkpilot.policies.tracker.state import TrackerState, has_target
+from linkpilot.policies.tracker.weighing import note_delivery
 
 _DECISIONS_SAMPLED = 200
 
@@ -116,6 +117,8 @@ def _observe(
         heed_blocked(link, blocked)
         age_beams(link, now_s)
         learn_beam_outcome(link, outcome, now_s)
+        if not has_target(link.serving):
+            note_delivery(link.serving, outcome)
 
 
 @kernel

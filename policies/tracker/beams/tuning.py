@@ -77,7 +77,7 @@ FITTED = {
     "fallen_db": 12.2,  # a serving belief this far below the bank starts it again
 }
 
-_TABLES = ("snr_db", "goodput", "worth", "usable")  # other objectives than goodput rewrite worth
+_TABLES = ("snr_db", "goodput", "worth", "usable")  # worth is written for one link at a time
 _FROM_PROBLEM = ("bin_db", "lowest_db", "highest_db", "leap_share")
 BEAM_TUNING = np.dtype(
     [
@@ -105,7 +105,7 @@ def build_beam_tuning(problem: Problem, ladder: Records, constants: Mapping[str,
     success = expit((snr_db[:, None] - thresholds_db) / VALUE_CURVE_DB)
     success[0] = 0
     tuning["snr_db"], tuning["lowest_db"], tuning["highest_db"] = snr_db, lowest_db, highest_db
-    tuning["goodput"] = tuning["worth"] = (success * ladder["rate"]).max(axis=1)
+    tuning["goodput"] = (success * ladder["rate"]).max(axis=1)
     tuning["usable"] = success.max(axis=1)
     # With no neighbours declared, the moves that would have been steps are leaps.
     tuning["leap_share"] = len(problem.neighbours) == 0
