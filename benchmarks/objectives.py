@@ -41,7 +41,6 @@ class Setting:
 
 SETTINGS = {
     "acks": Setting(),
-    "reports": Setting(report_slots=20),
     "schedules": Setting(report_slots=20, schedule=20),
     "wifi": Setting("802.11n-20mhz-2ss-gi800", collision_chance=0.03, gain_db=6),
     "beams": Setting(beams=8),

@@ -164,10 +164,10 @@ TUNING = np.dtype(
 # Steering constants are fitted at these two targets, and follow a power law between them.
 FITTED_TARGETS = (0.1, 0.01)
 
-# An objective that weighs the worst outcomes acts as a price does. Beyond this one, in rates, it
-# is served by the strict target's networks.
-_STRICT_PRICE = 3.0
-_TAIL_OPTIMISM = 0.35  # its VaR rises only if faster rates are tried
+# For an objective that weighs the worst outcomes. Its VaR rises only if faster rates are tried,
+# but with no weight on the mean a try gains nothing besides its news.
+_TAIL_OPTIMISM = 0.35
+_DARING_WITHOUT_MEAN = 0.8
 
 
 @cache
@@ -193,8 +193,7 @@ def build_tuning(problem: Problem, ladder: Records, constants: Constants) -> Rec
     loose, strict = FITTED_TARGETS
     strictness = math.log(problem.max_outage / loose) / math.log(strict / loose)
     bounded = min(max(strictness, 0), 1)
-    tuning["objective"] = objective = build_settings(problem)
-    tuning["strict"] = is_strict = strictness > 0.5 or float(objective["price"][0]) > _STRICT_PRICE
+    tuning["strict"] = is_strict = strictness > 0.5
     for feedback in FEEDBACKS:
         tuning[f"network_for_{feedback}"] = fitted_network(TARGETS[is_strict], feedback)
     for name in STEERING:
@@ -211,6 +210,7 @@ def build_tuning(problem: Problem, ladder: Records, constants: Constants) -> Rec
     tuning["lowest_db"] = ladder["threshold_db"].min()
     tuning["highest_db"] = ladder["threshold_db"].max()
     tuning["top_rate"] = ladder["rate"].max()
+    tuning["objective"] = objective = build_settings(problem)
     tuning["loyalty"] /= 1 + objective["price"]  # an objective's worths include its price
     if objective["has_tail"]:
         _adapt_to_tail(tuning, constants)
@@ -218,10 +218,14 @@ def build_tuning(problem: Problem, ladder: Records, constants: Constants) -> Rec
 
 
 def _adapt_to_tail(tuning: Records, constants: Constants) -> None:
-    tuning["optimism"], tuning["scout_gap"] = _TAIL_OPTIMISM, constants["scout_gap"][1]
+    objective = tuning["objective"][0]
+    tuning["scout_gap"] = constants["scout_gap"][1]  # as under the strict target
+    if objective["mean_weight"] > 0 or objective["kind"] == DELIVERY_TIME:
+        tuning["optimism"] = _TAIL_OPTIMISM
+    else:
+        tuning["daring"] = _DARING_WITHOUT_MEAN
     # Without audits a high floor passes for fading, but each falls into the tail. So they wait
     # until NACKs fill that anyway, which they never do to delivery time's.
-    objective = tuning["objective"][0]
     if objective["kind"] == DELIVERY_TIME:
         tuning["audit_gap"] = math.inf
     else:
