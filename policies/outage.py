@@ -52,14 +52,14 @@ def margin_db(link: Any, max_outage: float, per_round: float) -> float:
     """A back-off that grows as the headroom runs out: it costs far less than the safest arm."""
     per_round = min(per_round, LONGEST_ROUND)
     spare = _limit(link, max_outage, per_round) - link["queue"] - per_round
-    return float(_MOST_MARGIN_DB * min(max(1 - spare / (_MARGIN_FROM + per_round / 2), 0.0), 1.0))
+    return float(_MOST_MARGIN_DB * min(max(1 - spare / (_MARGIN_FROM + per_round / 4), 0.0), 1.0))
 
 
 @inlined
 def reserve(link: Any, max_outage: float, per_round: float) -> float:
     """The NACKs that a link should have saved by now, to afford losing a whole round."""
     share = link["sent"] * max_outage / PROMISED_NACKS
-    return float(share * (min(per_round, LONGEST_ROUND) - 1))
+    return float(share * max(min(per_round, LONGEST_ROUND) - LIMIT, 0.0))
 
 
 @inlined
