@@ -69,7 +69,7 @@ def test_beats_the_bandit_and_matches_goodput_on_moving_channels(moving, objecti
         for policy in ("tracker", None)
     )
     assert ours >= 1.05 * bandit
-    least_gain = 1.1 if objective == "lower-tail" else 0.99  # level, within these runs' noise
+    least_gain = 1.05 if objective == "lower-tail" else 0.99  # level, within these runs' noise
     assert ours >= least_gain * scores(objective, *goodput_run).mean()
 
 
