@@ -16,6 +16,7 @@ Rows = TypeVar("Rows", Outcomes, Measurements)
 _WHOLE_NS, _PART_NS = 15e6, 4e6
 _ROW_NS, _ROW_NS_PER_ARM = 600.0, 0.6
 _DECISION_NS, _DECISION_NS_PER_ARM = 1_500.0, 15.0
+_OTHER_OBJECTIVES = 4  # times goodput, on the tracker
 _NEW_LINK_NS_PER_BYTE = 0.5
 
 
@@ -31,10 +32,11 @@ class Costs(NamedTuple):
         problem, scans = policy.problem, policy.scans_every_arm
         scanned_arms = problem.arm_count if scans else problem.beams + len(problem.rates)
         scan_ns = _DECISION_NS_PER_ARM * scanned_arms
+        planned_ns = _DECISION_NS * (1 if problem.objective == "goodput" else _OTHER_OBJECTIVES)
         return cls(
             _ROW_NS + _ROW_NS_PER_ARM * problem.arm_count,
-            _DECISION_NS + scan_ns,
-            scan_ns if scans else _DECISION_NS,
+            scan_ns + (_DECISION_NS if scans else planned_ns),
+            scan_ns if scans else planned_ns,
             _NEW_LINK_NS_PER_BYTE * sum(array.nbytes for array in policy.new_state(1)),
             not policy.plans_schedules,
         )

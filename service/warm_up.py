@@ -15,6 +15,8 @@ from linkpilot.service.state.placement import Placement
 _PROFILES = (
     Profile(name="tracker", preset="nr-table2"),
     Profile(name="beams", preset="nr-table2", beams=2),
+    Profile(name="tracker-distortion", preset="nr-table2", policy="tracker", objective="power"),
+    Profile(name="tracker-risk", preset="nr-table2", policy="tracker", loss="delivery-time"),
     Profile(name="always-on", rates=(1, 2)),
     Profile(name="distortion", rates=(1, 2), objective="power"),
     Profile(name="published", rates=(1, 2), horizon=100),

@@ -79,7 +79,7 @@ def test_a_refused_variable_lists_its_valid_values():
         ("[profiles.p]\nlabels = ['a']\nloss = 'report'", "delivery-time, reported, shortfall"),
         (
             "[profiles.p]\nrates = [1]\npolicy = 'ra-klinf-lcb'\nobjective = 'mean'",
-            "or param-ucb-m",
+            "use param-ucb-m or tracker",
         ),
     ],
 )
