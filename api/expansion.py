@@ -106,6 +106,7 @@ def _with_policy(profile: Profile) -> Profile:
     serves = {
         "param-ucb-m": objective != "mean-cvar",
         "ra-klinf-lcb": objective == "mean-cvar",
+        "tracker": True,
     }
     able = " or ".join(name for name in serves if serves[name])
     _require(
