@@ -142,7 +142,8 @@ def _advance(
         now_s += waited_s * math.isnan(clock["latest_s"])
         return now_s, current, shared_s, UNDATED, clock["offset_s"], False, 0.0
     clock = clocks[index]
-    clock["dates_steps"] = max(clock["dates_steps"], not math.isnan(step_s))
+    if not math.isnan(step_s):
+        clock["dates_steps"] = 1
     unit = _unit_shown(clock, time_s - clock["latest_s"], clock["silent_s"])
     _count_idle_time(clock, time_s, clock["silent_s"] if shared_s else _credible_s(clock, idle_s))
     # Between two callers' steps, the faster clock must not age the slower one's links.
