@@ -9,7 +9,7 @@ demo: .venv/has-core
 
 test: .venv/has-dev .venv/has-protoc
 	$(BIN)/python -m linkpilot.service.warm_up
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 # Installs Prometheus, HAProxy, Valkey, ns-3 and Sionna: needs Debian, root and micromamba.
 test-system: .venv/has-dev
