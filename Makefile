@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PROTOC := .venv/protoc
+SYSTEM_TESTS = PATH="$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -m system
 
-.PHONY: demo test test-system lint stubs bench
+.PHONY: demo test test-system test-deploy test-integrations lint stubs bench
 
 demo: .venv/has-core
 	$(BIN)/linkpilot demo
@@ -15,7 +16,14 @@ test: .venv/has-dev .venv/has-protoc
 test-system: .venv/has-dev
 	.ci/install-programs
 	$(BIN)/pip install -q -e ".[system-test,sionna]"
-	PATH="$(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -m system
+	$(MAKE) -j2 --output-sync test-deploy test-integrations
+
+# Two halves of about equal length. Each builds costly fixtures, which xdist would build twice.
+test-deploy:
+	$(SYSTEM_TESTS) tests/deploy
+
+test-integrations:
+	$(SYSTEM_TESTS) --ignore tests/deploy
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
