@@ -106,5 +106,7 @@ def _digest_of_sources(module: str) -> str:
             sources[name] = Path(sys.modules[name].__file__ or "").read_bytes()
             waiting += [found.decode() for found in _OWN_IMPORT.findall(sources[name])]
     digest = hashlib.sha256(b"".join(sources[name] for name in sorted(sources)))
+    # In a shared folder, two releases of numba would keep evicting each other's kernels.
+    digest.update(numba.__version__.encode())
     # numba's cache does not tell checked code from unchecked.
     return digest.hexdigest()[:16] + ("-checked" if numba.config.BOUNDSCHECK else "")
